@@ -1,0 +1,1 @@
+"""Types, function declarations, call records, effects, errors and events."""

@@ -1,0 +1,64 @@
+"""The errors a user can see. Anything else that escapes is a bug in dsh.
+
+DshError            status 1
+  UsageError        status 2: a syntax or command-line error
+  CommandFailed     a container command's own status
+  Refused           the caller may not have this effect
+  Cancelled         status 130
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from dsh.syntax.source import Span
+
+
+class DshError(Exception):
+    """`message` names the cause, `hint` the next step; `detail` is a command's or server's own words."""
+
+    status = 1
+
+    def __init__(
+        self, message: str, hint: str = "", *, detail: str = "", span: Span | None = None, status: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.detail = detail
+        self.span = span
+        if status is not None:
+            self.status = status
+
+    def at(self, span: Span | None) -> DshError:
+        """Place the error, unless a nearer place is already known."""
+        if self.span is None:
+            self.span = span
+        return self
+
+
+class UsageError(DshError):
+    status = 2
+
+
+class CommandFailed(DshError):
+    pass
+
+
+class Refused(DshError):
+    pass
+
+
+class Cancelled(DshError):
+    status = 130
+
+    def __init__(self, message: str = "interrupted", hint: str = "", *, detail: str = "", status: int = 130) -> None:
+        super().__init__(message, hint, detail=detail, status=status)
+
+
+def nearest(name: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that a mistyped name most likely meant."""
+    from difflib import get_close_matches
+
+    matches = get_close_matches(name, list(candidates), n=1, cutoff=0.6)
+    return matches[0] if matches else None

@@ -1,0 +1,1 @@
+"""The interpreter, expansion, builtins, the static check and `.denv` files."""
