@@ -1,0 +1,197 @@
+"""What every function receives, and the way that every call is made.
+
+session = Session(Registry(["dsh.objects.container"]), Settings(...), os.environ)
+ctx = Context(session, cwd="/project")
+ctr = ctx.call(None, "container")
+ctx.call(ctr, "from", {"address": "alpine"})
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.convert import convert_arguments
+from dsh.schema.declare import Function
+from dsh.schema.effects import USER, Caller
+from dsh.schema.errors import DshError
+from dsh.schema.evaluator import Evaluator
+from dsh.schema.events import Activity, Events
+from dsh.schema.masking import Masker, mask_chunks
+from dsh.schema.policy import Policy
+from dsh.schema.records import Record
+from dsh.schema.registry import Registry
+from dsh.schema.values import ROOT, Revealed, String, TextStream, Value, element_type, type_of, with_article
+from dsh.syntax.source import Span
+
+T = TypeVar("T")
+
+
+class Settings(NamedTuple):
+    store_dir: str = ""
+    cache_dir: str = ""  # what can be made again at once, such as parsed scripts
+    state_dir: str = ""  # history, logs and the trust list
+    config_dir: str = ""
+    project: str = ""  # scopes cache volumes
+    no_cache: bool = False
+    pull: str = "missing"
+    network: str = "host"
+    allow: frozenset[str] = frozenset()
+    debug: bool = False  # -i
+    model: str = ""
+    effort: str = ""
+
+
+class Variable(NamedTuple):
+    value: Value
+    description: str = ""
+
+
+class Bindings(Protocol):
+    """The shell's own variables: the user's and those of `.denv` files, never the host's environment."""
+
+    def names(self) -> list[str]: ...
+
+    def lookup(self, name: str) -> Variable | None: ...
+
+    def bind(self, name: str, value: Value, author: Caller) -> None: ...
+
+
+class Asker(Protocol):
+    """The person at the terminal."""
+
+    def choose(self, question: str, choices: Sequence[str]) -> str:
+        """One of the choices; the last is the safe one, and the answer to Enter or Ctrl-D."""
+
+
+class Agent(Protocol):
+    def prompt(self, ctx: Context, text: str) -> Value:
+        """Run one turn on `ctx.bindings`, showing the reply as it comes. Returns the new `$_`."""
+
+
+class Session:
+    """All that the threads of one dsh process share."""
+
+    def __init__(self, registry: Registry, settings: Settings, environ: Mapping[str, str]) -> None:
+        self.registry = registry
+        self.settings = settings
+        self.environ = environ
+        self.asker: Asker | None = None
+        self.masker = Masker()
+        self.events = Events(self.masker)
+        self.evaluator = Evaluator()
+        self.policy = Policy(self)
+        self._parts: dict[object, Any] = {}
+        self._lock = threading.RLock()
+
+    def part(self, kind: Callable[[Session], T]) -> T:
+        """The session's one instance of a higher folder's class, such as the engine, made on first use."""
+        if kind not in self._parts:
+            with self._lock:
+                if kind not in self._parts:
+                    self._parts[kind] = kind(self)
+        return self._parts[kind]  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        while self._parts:
+            _, part = self._parts.popitem()
+            if hasattr(part, "close"):
+                part.close()
+
+
+class Context:
+    """Who is calling, from where. A subshell or a job works on a `replace`d copy."""
+
+    def __init__(self, session: Session, cwd: str) -> None:
+        self.session = session
+        self.registry = session.registry
+        self.events = session.events
+        self.cwd = cwd
+        self.caller = USER
+        self.cancellation = Cancellation()
+        self.bindings: Bindings | None = None
+        self.guard: Callable[[Record], None] | None = None  # sees each new call, and may refuse it
+        self.origin: Span | None = None  # the stage being written, for calls that a conversion makes
+        self.record: Record | None = None  # the call being evaluated
+        self.activity: Activity | None = None
+
+    def replace(self, **changes: Any) -> Context:
+        copy = Context.__new__(Context)
+        copy.__dict__ = self.__dict__ | changes
+        return copy
+
+    def build(
+        self,
+        receiver: Record | None,
+        function: Function | str,
+        arguments: Mapping[str, Value] | None = None,
+        origin: Span | None = None,
+    ) -> Record:
+        """Convert the arguments, check the effects and record the call. Nothing runs, whatever it returns."""
+        try:
+            if isinstance(function, str):
+                function = self.registry.require(ROOT if receiver is None else receiver.type, function)
+            ctx = self.replace(origin=origin) if origin else self
+            converted = convert_arguments(ctx, function, arguments or {})
+            record = Record(function, receiver, converted, self.caller, ctx.origin)
+            if self.guard is not None:
+                self.guard(record)
+            self.session.policy.check(record)
+            return record
+        except DshError as error:
+            raise error.at(origin) from error.__cause__
+
+    def call(
+        self,
+        receiver: Value,
+        function: Function | str,
+        arguments: Mapping[str, Value] | None = None,
+        origin: Span | None = None,
+    ) -> Value:
+        """Make a call: None is the top level, and on a list it is made on each element.
+
+        An object comes back lazy. A scalar, a list or an eager function runs now. Arguments go by their typed names.
+        """
+        if isinstance(receiver, list):
+            return [self.call(element, function, arguments, origin) for element in receiver]
+        if not isinstance(receiver, Record | None):
+            name = function if isinstance(function, str) else function.name
+            message = f"{with_article(type_of(receiver))} has no functions, so `{name}` cannot follow it"
+            raise DshError(message, "Keep it in a variable, or pass it as an argument.", span=origin)
+        return self.finish(self.build(receiver, function, arguments, origin))
+
+    def finish(self, record: Record) -> Value:
+        """The value of a call that `build` recorded."""
+        result = self.stream(record)
+        return result.read() if isinstance(result, TextStream) else result
+
+    def stream(self, record: Record) -> Value | TextStream:
+        """As `finish`, for a value that is only printed: long text may come in pieces."""
+        if self.registry.is_object(record.type):
+            return record.pin(self.evaluate(record)) if record.turns_on(record.function.eager) else record
+        result = self.evaluate(record)
+        if isinstance(result, TextStream):
+            return TextStream(lambda: mask_chunks(self.session.masker, result.chunks()))
+        return self._as_value(record, record.type, result)
+
+    def evaluate(self, record: Record) -> Any:
+        """Run whatever the record needs, and return its result. Printing an object does this, then shows `str`."""
+        return self.session.evaluator.evaluate(self, record)
+
+    def pin(self, record: Record) -> Record:
+        return record if record.pinned is not None else record.pin(self.evaluate(record))
+
+    def _as_value(self, record: Record, type_name: str, result: Any) -> Value:
+        if element := element_type(type_name):
+            return [self._as_value(record, element, each) for each in result]
+        if isinstance(result, Record):
+            return result
+        if self.registry.is_object(type_name):
+            return record.pin(result, type_name=type_name, has_recipe=False)
+        if isinstance(result, str) and not isinstance(result, Revealed):
+            info = self.registry.type(type_name)
+            text_type = info.python_type if info is not None and info.python_type else String
+            return text_type(self.session.masker.mask(result))  # type: ignore[no-any-return]
+        return result  # type: ignore[no-any-return]

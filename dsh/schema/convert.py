@@ -1,0 +1,131 @@
+"""Turn the value that was given into the type that is wanted."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from dsh.schema.declare import Function, Parameter, TypeInfo
+from dsh.schema.errors import DshError, nearest
+from dsh.schema.records import Record, flatten
+from dsh.schema.values import (
+    ANY,
+    BOOLEAN,
+    INT,
+    STRING,
+    Revealed,
+    Value,
+    element_type,
+    scalar_text,
+    type_of,
+    with_article,
+)
+
+if TYPE_CHECKING:
+    from dsh.schema.context import Context
+    from dsh.schema.registry import Registry
+
+_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
+
+def convert_arguments(ctx: Context, function: Function, given: Mapping[str, Value]) -> dict[str, Value]:
+    """Arguments as a record holds them. One given as None counts as left out."""
+    for name in given:
+        if name not in function.parameters:
+            close = nearest(name, function.parameters)
+            hint = f"Did you mean `{close}`?" if close else f"Usage: {function.usage}"
+            raise DshError(f"`{function.name}` has no argument `{name}`", hint)
+    arguments = {}
+    for parameter in function.parameters.values():
+        value = given.get(parameter.name)
+        if value is None:
+            if parameter.required:
+                raise DshError(f"`{function.name}` needs its argument `{parameter.name}`", f"Usage: {function.usage}")
+            continue
+        try:
+            value = _convert_argument(ctx, parameter, value)
+        except DshError as error:
+            if type(error) is DshError:
+                error.message = f"argument `{parameter.name}` of `{function.name}`: {error.message}"
+                error.hint = error.hint or f"Usage: {function.usage}"
+            raise
+        if parameter.required or value != parameter.default:
+            arguments[parameter.name] = value
+    return arguments
+
+
+def _convert_argument(ctx: Context, parameter: Parameter, value: Value) -> Value:
+    value = convert(ctx, value, parameter.type)
+    if parameter.role == "HostPath" and isinstance(value, str):
+        return host_path(ctx, value)
+    return value
+
+
+def host_path(ctx: Context, text: str) -> str:
+    if not text or "\0" in text:
+        raise DshError("the path is empty" if not text else "the path holds a NUL byte", "Write `.` for this folder.")
+    if text == "~" or text.startswith("~/"):
+        text = (ctx.session.environ.get("HOME") or os.path.expanduser("~")) + text[1:]
+    return "/" + os.path.normpath(os.path.join(ctx.cwd, text)).lstrip("/")
+
+
+def convert(ctx: Context, value: Value, wanted: str) -> Value:
+    """Commas are the shell's business: text given for a list is one element."""
+    if wanted == ANY:
+        return value
+    if element := element_type(wanted):
+        return [convert(ctx, each, element) for each in flatten(value)]
+    if isinstance(value, list) and len(value) == 1:
+        return convert(ctx, value[0], wanted)
+    if isinstance(value, Record) and value.type == wanted:
+        return value
+    if value is None or isinstance(value, Record | list):
+        raise DshError(f"expected {with_article(wanted)}, but got {with_article(type_of(value))}")
+    text = scalar_text(value)
+    if wanted == STRING:
+        return text if isinstance(text, Revealed) else str(text)
+    info = ctx.registry.type(wanted)
+    if wanted in (INT, BOOLEAN) or (info is not None and info.kind == "enum"):
+        return read_scalar(ctx.registry, text, wanted)
+    if conversion := ctx.registry.conversion(wanted):
+        return conversion.convert(ctx, text)
+    raise DshError(f"expected {with_article(wanted)}, but got text", "Pass one as $variable or $(pipeline).")
+
+
+def read_scalar(registry: Registry, text: str, wanted: str) -> Value:
+    """Text as an Int, a Boolean or an enum's value; other text is returned as it is. This never has an effect."""
+    shown = "that text" if isinstance(text, Revealed) else repr(str(text)[:60])
+    word = text.strip()
+    if wanted == INT:
+        if re.fullmatch(r"[-+]?0o?[0-7]{1,22}", word):
+            return int(word, 8)
+        if re.fullmatch(r"[-+]?([0-9]{1,19}|0x[0-9a-fA-F]{1,16})", word):
+            return int(word, 16 if "x" in word else 10)
+        raise DshError(f"{shown} is not an Int", "Write a whole number, such as 8080, or 0644 for octal.")
+    if wanted == BOOLEAN:
+        if word.lower() not in _BOOLEANS:
+            raise DshError(f"{shown} is not a Boolean", "Write true or false.")
+        return _BOOLEANS[word.lower()]
+    info = registry.type(wanted)
+    return _read_enum(info, word, shown) if info is not None and info.kind == "enum" else text
+
+
+def _read_enum(info: TypeInfo, word: str, shown: str) -> Value:
+    spelling = word.upper().replace("-", "_")
+    spelling = getattr(info.python_type, "aliases", {}).get(spelling, spelling)
+    for value in info.values:
+        if value.upper() == spelling:
+            return info.python_type(value)  # type: ignore[no-any-return]
+    raise DshError(f"{shown} is not {with_article(info.name)}", f"Write one of {', '.join(info.values)}.")
+
+
+def accepts(registry: Registry, given: str, wanted: str) -> bool:
+    """Whether some value of type `given` converts to `wanted`, for checking without running."""
+    if ANY in (given, wanted) or given == wanted:
+        return True
+    given, wanted = element_type(given) or given, element_type(wanted) or wanted
+    if registry.is_object(given):
+        return given == wanted
+    return not registry.is_object(wanted) or registry.conversion(wanted) is not None

@@ -1,0 +1,116 @@
+"""Hide the values of secrets in text and in streams. This prevents accidents; it cannot stop a re-encoding."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterable, Iterator
+
+from dsh.schema.values import decode, encode
+
+MASK = b"***"
+_SHORTEST_PART = 8  # a shorter line or encoding of a secret would hide ordinary text
+
+
+class Masker:
+    """The secrets that this process has looked up."""
+
+    def __init__(self, secrets: Iterable[bytes] = ()) -> None:
+        self._lock = threading.Lock()
+        self.secrets: list[bytes] = []
+        self._forms: list[bytes] = []
+        self._pattern: re.Pattern[bytes] | None = None
+        for secret in secrets:
+            self.add(secret)
+
+    def add(self, secret: bytes) -> None:
+        with self._lock:
+            if not secret.strip() or secret in self.secrets:
+                return
+            self.secrets = [*self.secrets, secret]
+            self._forms = sorted({*self._forms, *_forms_of(secret)}, key=len, reverse=True)
+            self._pattern = re.compile(b"|".join(map(re.escape, self._forms)))
+
+    def mask(self, text: str) -> str:
+        """Returns `text` itself if it holds no secret."""
+        if self._pattern is None:
+            return text
+        data = encode(text)
+        masked = self._pattern.sub(MASK, data)
+        return text if masked == data else decode(masked)
+
+    def split(self, data: bytes, final: bool) -> tuple[bytes, bytes]:
+        """The masked part of `data` that is safe to show, and a tail that may be the start of a secret."""
+        pattern = self._pattern
+        if pattern is None:
+            return data, b""
+        end = len(data) if final else self._undecided_from(data, 0)
+        pieces, position = [], 0
+        for match in pattern.finditer(data):
+            if match.start() >= end:
+                break
+            pieces += [data[position : match.start()], MASK]
+            position = match.end()
+            if position > end:
+                end = self._undecided_from(data, position)
+        return b"".join([*pieces, data[position:end]]), data[end:]
+
+    def _undecided_from(self, data: bytes, floor: int) -> int:
+        earliest = len(data)
+        for form in self._forms:
+            start = data.find(form[:1], max(floor, len(data) - len(form) + 1))
+            while 0 <= start < earliest:
+                if form.startswith(data[start:]):
+                    earliest = start
+                start = data.find(form[:1], start + 1)
+        return earliest
+
+
+class StreamMasker:
+    """Masks a stream whose writes may cut a secret in two."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self._held = b""
+
+    def feed(self, data: bytes) -> bytes:
+        shown, self._held = self._masker.split(self._held + data, final=False)
+        return shown
+
+    def finish(self) -> bytes:
+        shown, self._held = self._masker.split(self._held, final=True)
+        return shown
+
+
+def mask_chunks(masker: Masker, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    stream = StreamMasker(masker)
+    yield from map(stream.feed, chunks)
+    yield stream.finish()
+
+
+def _forms_of(secret: bytes) -> set[bytes]:
+    import json
+    from urllib.parse import quote_from_bytes
+
+    core = secret.strip()
+    derived = {core.replace(b"\n", b"\r\n"), json.dumps(decode(core))[1:-1].encode()}
+    for safe in ("", "/"):
+        quoted = quote_from_bytes(core, safe).encode()
+        lower = re.sub(rb"%[0-9A-F]{2}", lambda escape: escape[0].lower(), quoted)
+        derived |= {quoted, lower, quoted.replace(b"%20", b"+")}
+    parts = {line.strip() for line in core.splitlines()} | _base64_forms(core)
+    return {core} | derived | {part for part in parts if len(part) >= _SHORTEST_PART}
+
+
+def _base64_forms(secret: bytes) -> set[bytes]:
+    """The secret alone, and inside longer data at each of the three alignments, whole or wrapped into lines."""
+    from base64 import b64encode
+
+    forms = {b64encode(secret), b64encode(secret + b"\n")}
+    for whole in list(forms):
+        for width in (64, 76):
+            forms |= {whole[start : start + width] for start in range(0, len(whole), width)}
+    for shift in range(3):
+        encoded = b64encode(bytes(shift) + secret)
+        forms.add(encoded[(0, 2, 3)[shift] : (shift + len(secret)) * 4 // 3])
+    return forms | {form.replace(b"+", b"-").replace(b"/", b"_") for form in forms}

@@ -1,0 +1,138 @@
+"""An object is an immutable record of the calls that made it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from dsh.schema.declare import Function
+from dsh.schema.effects import HOST_READ, REVEAL, Caller
+from dsh.schema.values import Revealed, Value
+from dsh.syntax.source import Span
+
+
+class Record:
+    """One call. It is hashed when built, so nothing ever recurses down a chain."""
+
+    __slots__ = (
+        "arguments",
+        "author",
+        "digest",
+        "effects",
+        "function",
+        "has_recipe",
+        "inputs",
+        "nonce",
+        "origin",
+        "own_effects",
+        "pinned",
+        "receiver",
+        "slow",
+        "type",
+        "volatile",
+    )
+
+    def __init__(
+        self,
+        function: Function,
+        receiver: Record | None,
+        arguments: Mapping[str, Value],
+        author: Caller,
+        origin: Span | None = None,
+    ) -> None:
+        self.function = function
+        self.receiver = receiver
+        self.arguments = arguments  # converted, in declared order, without those left at their default
+        self.author = author
+        self.origin = origin  # where it was written, for an error that comes later
+        self.type = function.returns
+        self.pinned: Any = None  # a result that is fixed for good
+        self.nonce = os.urandom(12).hex() if self.turns_on(function.fresh) else ""
+
+        leaves = list(flatten(list(arguments.values())))
+        self.inputs: tuple[Record, ...] = tuple(leaf for leaf in (receiver, *leaves) if isinstance(leaf, Record))
+        own = function.effects.union(effect for flag, effect in function.flag_effects.items() if arguments.get(flag))
+        self.own_effects: frozenset[str] = own
+        if any(isinstance(leaf, Revealed) for leaf in leaves):
+            own |= {REVEAL}
+        self.effects: frozenset[str] = own.union(*(source.effects for source in self.inputs))
+        self.volatile: bool = HOST_READ in own or any(source.volatile for source in self.inputs)
+        self.slow: bool = function.step or any(source.slow for source in self.inputs)
+        self.has_recipe: bool = not self.turns_on(function.opaque) and all(each.has_recipe for each in self.inputs)
+
+        parts = [repr(function), receiver and receiver.digest, self.nonce, author.scope]
+        self.digest: str = _hash(parts + [(name, _identity(value)) for name, value in arguments.items()])
+
+    def turns_on(self, option: bool | str) -> bool:
+        return bool(self.arguments.get(option)) if isinstance(option, str) else option
+
+    def pin(self, result: Any, *, type_name: str | None = None, has_recipe: bool = True) -> Record:
+        """The same recipe with its result fixed, so that it no longer follows the host."""
+        pinned = Record.__new__(Record)
+        for slot in Record.__slots__:
+            setattr(pinned, slot, getattr(self, slot))
+        pinned.pinned = result
+        pinned.type = type_name or self.type
+        pinned.volatile = pinned.slow = False
+        pinned.has_recipe = self.has_recipe and has_recipe
+        pinned.digest = _hash([self.digest, repr(result)])
+        return pinned
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Record) and other.digest == self.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __str__(self) -> str:
+        return f"{self.type}@{self.digest[:16]}"
+
+    def __repr__(self) -> str:
+        return f"{self.type}@{self.digest}"
+
+
+def flatten(value: Value) -> Iterator[Value]:
+    if isinstance(value, list):
+        for element in value:
+            yield from flatten(element)
+    else:
+        yield value
+
+
+def effects_of(value: Value) -> frozenset[str]:
+    """All that a value holds or has reached."""
+    effects: set[str] = set()
+    for leaf in flatten(value):
+        if isinstance(leaf, Record):
+            effects |= leaf.effects
+        elif isinstance(leaf, Revealed):
+            effects.add(REVEAL)
+    return frozenset(effects)
+
+
+def walk(value: Value, stop: Callable[[Record], bool] = lambda record: False) -> Iterator[Record]:
+    """Each record under a value once, inputs first. One that `stop` accepts is neither entered nor yielded."""
+    stack = [(leaf, False) for leaf in reversed(list(flatten(value))) if isinstance(leaf, Record)]
+    seen = set()
+    while stack:
+        record, entered = stack.pop()
+        if entered:
+            yield record
+        elif record.digest not in seen and not stop(record):
+            seen.add(record.digest)
+            stack.append((record, True))
+            stack.extend((source, False) for source in reversed(record.inputs))
+
+
+def _identity(value: Value) -> object:
+    if isinstance(value, list):
+        return [_identity(element) for element in value]
+    if isinstance(value, str):
+        return (type(value).__name__, str.__repr__(value))
+    return value
+
+
+def _hash(parts: list[Any]) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]

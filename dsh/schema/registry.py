@@ -1,0 +1,95 @@
+"""The table of types and functions. Modules are imported only until a name is found."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from typing import TypeVar
+
+from dsh.schema.declare import Conversion, Family, Function, TypeInfo, shell_name
+from dsh.schema.errors import DshError, nearest
+from dsh.schema.values import BOOLEAN, INT, ROOT, STRING, String, with_article
+
+T = TypeVar("T")
+
+_SCALARS = (
+    TypeInfo(STRING, "scalar", "Text, kept byte for byte.", python_type=String),
+    TypeInfo(INT, "scalar", "A whole number."),
+    TypeInfo(BOOLEAN, "scalar", "True or false."),
+)
+
+
+class Registry:
+    def __init__(self, modules: Iterable[str]) -> None:
+        """`modules` names the Python modules that hold declarations, the most used first."""
+        self._unread = list(modules)
+        self._lock = threading.RLock()
+        self._types: dict[str, TypeInfo] = {info.name: info for info in _SCALARS}
+        self._functions: dict[str, dict[str, Function]] = {}
+        self._conversions: dict[str, Conversion] = {}
+        self._families: list[Family] = []
+
+    def function(self, receiver: str, name: str) -> Function | None:
+        """`receiver` is a type's name or ROOT. The name also matches in CamelCase and capitals."""
+        if not name.islower() and "_" not in name:
+            name = shell_name(name)
+        return self._find(lambda: self._functions.get(receiver, {}).get(name))
+
+    def require(self, receiver: str, name: str) -> Function:
+        if found := self.function(receiver, name):
+            return found
+        close = nearest(shell_name(name), self.functions(receiver))
+        listing = f"`.help {receiver}` lists its functions." if receiver else "`.help` lists the functions."
+        message = f"{with_article(receiver)} has no function `{name}`" if receiver else f"unknown function `{name}`"
+        raise DshError(message, f"Did you mean `{close}`?" if close else listing)
+
+    def functions(self, receiver: str = ROOT) -> dict[str, Function]:
+        self._find(lambda: None)
+        return dict(sorted(self._functions.get(receiver, {}).items()))
+
+    def type(self, name: str) -> TypeInfo | None:
+        return self._find(lambda: self._types.get(name))
+
+    def types(self) -> dict[str, TypeInfo]:
+        self._find(lambda: None)
+        return dict(sorted(self._types.items()))
+
+    def is_object(self, name: str) -> bool:
+        info = self.type(name) if name[:1] not in ("[", "") and name not in ("Void", "Any") else None
+        return info is not None and info.kind == "object"
+
+    def conversion(self, type_name: str) -> Conversion | None:
+        return self._find(lambda: self._conversions.get(type_name))
+
+    def add(self, declared: Function | TypeInfo | Conversion | Family) -> None:
+        with self._lock:
+            if isinstance(declared, Function):
+                self._functions.setdefault(declared.receiver, {})[declared.name] = declared
+            elif isinstance(declared, Conversion):
+                self._conversions[declared.type] = declared
+            elif isinstance(declared, TypeInfo):
+                self._types[declared.name] = declared
+                self._generate(self._families, [declared])
+            else:
+                self._families.append(declared)
+                self._generate([declared], list(self._types.values()))
+
+    def _generate(self, families: list[Family], types: list[TypeInfo]) -> None:
+        for family in families:
+            for info in types:
+                for generated in family.generate(self, info):
+                    self._functions.setdefault(family.receiver, {}).setdefault(generated.name, generated)
+
+    def _find(self, look: Callable[[], T | None]) -> T | None:
+        if (found := look()) is not None:
+            return found
+        with self._lock:
+            while (found := look()) is None and self._unread:
+                name = self._unread[0]
+                for member in list(vars(import_module(name)).values()):
+                    declared = getattr(member, "__dict__", {}).get("declared")
+                    if declared is not None and member.__module__ == name:
+                        self.add(declared)
+                del self._unread[0]
+            return found
