@@ -1,0 +1,59 @@
+"""The fixtures that all tests share. Under xdist each worker starts its own servers, on ports of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import pytest
+
+from tests.support.command import USERS, Dsh
+from tests.support.model_server import ModelServer, running_model_server
+from tests.support.registry import Registry, running_registry
+from tests.support.scripted_model import ScriptedModel, running_scripted_model
+
+
+@pytest.fixture(scope="session")
+def registry(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Registry]:
+    """A real registry that holds `alpine`, `busybox` and `debian:bookworm`, and takes pushes."""
+    with running_registry(tmp_path_factory.mktemp("registry")) as running:
+        running.push_standard_images()
+        yield running
+
+
+@pytest.fixture(scope="session")
+def model_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[ModelServer]:
+    """A real model server. Pass its `environment` to dsh."""
+    with running_model_server(tmp_path_factory.mktemp("model")) as running:
+        yield running
+
+
+@pytest.fixture
+def scripted_model() -> Iterator[ScriptedModel]:
+    """A model server that plays the replies a test queues. Pass its `environment` to dsh."""
+    with running_scripted_model() as running:
+        yield running
+
+
+@pytest.fixture
+def make_dsh(registry: Registry, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., Dsh]]:
+    """`make_dsh(user)` gives a dsh with a folder and a store of its own. USERS lists the users."""
+    made: list[Dsh] = []
+
+    def make(user: str = "invoker") -> Dsh:
+        made.append(Dsh(tmp_path_factory.mktemp("dsh"), registry.url, user))
+        return made[-1]
+
+    yield make
+    for dsh in made:
+        dsh.remove_state()
+
+
+@pytest.fixture
+def dsh(make_dsh: Callable[..., Dsh]) -> Dsh:
+    return make_dsh()
+
+
+@pytest.fixture(params=USERS)
+def dsh_as_each_user(request: pytest.FixtureRequest, make_dsh: Callable[..., Dsh]) -> Dsh:
+    """Runs the test three times: as the invoker, and as an ordinary user with and without subordinate ids."""
+    return make_dsh(request.param)

@@ -1,0 +1,165 @@
+"""The slow parts of the test rig, built once into a cache folder: `python -m tests.support.parts [NAME...]`."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.support.images import build_image, entry, symlink, tar_layer, write_layout
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# Raise a part's number when its recipe changes, so that old builds are not used.
+_REVISIONS = {"debian": 1, "llama": 1, "model": 1, "busybox": 1}
+
+
+class MissingPart(Exception):
+    pass
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dsh-tests"
+    return Path(os.environ.get("DSH_TEST_CACHE") or default)
+
+
+def part(name: str) -> Path:
+    """The folder of a part that is already built."""
+    if not _stamp(name).exists():
+        raise MissingPart(f"the test part {name!r} is not built: run .ci/test, which builds it or says what it lacks")
+    return _folder(name)
+
+
+def program(name: str) -> str:
+    found = shutil.which(name) or shutil.which(name, path="/usr/local/sbin:/usr/sbin:/sbin")
+    if found is None:
+        raise MissingPart(f"{name} is not installed: run .ci/test, which installs it")
+    return found
+
+
+def _folder(name: str) -> Path:
+    return cache_folder() / f"{name}-{_REVISIONS[name]}"
+
+
+def _stamp(name: str) -> Path:
+    return _folder(name).with_suffix(".built")
+
+
+def _run(*command: str | Path) -> bytes:
+    done = subprocess.run(command, capture_output=True)
+    if done.returncode:
+        output = (done.stdout[-1500:] + done.stderr[-1500:]).decode(errors="replace")
+        raise MissingPart(f"{command[0]} ended with status {done.returncode}:\n{output}")
+    return done.stdout
+
+
+def _build_busybox(folder: Path) -> None:
+    busybox = Path(program("busybox"))
+    if subprocess.run(["ldd", busybox], capture_output=True).returncode == 0:
+        raise MissingPart(f"{busybox} needs shared libraries: install busybox-static")
+    applets = sorted(set(_run(busybox, "--list").decode().split()) - {"busybox"})
+    folders = ["bin", "dev", "etc", "home", "proc", "run", "sys", "usr", "usr/bin", "var"]
+    layer = tar_layer(
+        [
+            *(entry(f"{name}/") for name in folders),
+            entry("root/", mode=0o700),
+            entry("tmp/", mode=0o1777),
+            entry("etc/passwd", "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n"),
+            entry("etc/group", "root:x:0:\nnobody:x:65534:\n"),
+            entry("bin/busybox", busybox.read_bytes(), mode=0o755),
+            *(symlink(f"bin/{applet}", "busybox") for applet in applets),
+            symlink("usr/bin/env", "/bin/busybox"),
+        ]
+    )
+    write_layout(folder, build_image([layer], {"Cmd": ["sh"]}))
+
+
+# debootstrap mounts /proc and /sys, so it runs in a mount namespace of its own, on a tmpfs that ends with it.
+_BOOTSTRAP = """
+root=$1; shift
+mount -t tmpfs -o mode=755 scratch "$root"
+debootstrap --variant=minbase --include=python3 bookworm "$root" "$@" >&2
+rm -rf "$root"/var/cache/apt/archives/*.deb "$root"/var/lib/apt/lists/*_*
+tar -C "$root" --numeric-owner --one-file-system --sort=name -c .
+"""
+
+
+def _build_debian(folder: Path) -> None:
+    sudo = [] if os.geteuid() == 0 else ["sudo"]
+    with tempfile.TemporaryDirectory() as root:
+        private = [*sudo, "unshare", "-m", "--propagation", "private"]
+        layer = _run(*private, "sh", "-ec", _BOOTSTRAP, "sh", root, *_debian_mirror())
+    write_layout(folder, build_image([layer], {"Cmd": ["bash"]}))
+
+
+def _debian_mirror() -> list[str]:
+    """This machine's Debian mirror. Where it has none, as on Ubuntu, debootstrap uses its own default."""
+    for line in _run("apt-get", "indextargets", "--format", "$(LABEL)|$(REPO_URI)").decode().splitlines():
+        label, _, address = line.partition("|")
+        if label == "Debian" and address.startswith("http"):
+            return [address.rstrip("/")]
+    return []
+
+
+def _build_llama(folder: Path) -> None:
+    installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if installer is None:
+        raise MissingPart(
+            "llama.cpp comes from conda-forge, and none of micromamba, mamba and conda is on PATH: "
+            "install one of them (micromamba is a single file), then run .ci/test again"
+        )
+    _run(installer, "create", "-y", "-q", "-p", folder, "--override-channels", "-c", "conda-forge", "llama.cpp=*=cpu*")
+
+
+def _build_model(folder: Path) -> None:
+    folder.mkdir()
+    # The converter's libraries stay out of the project's own environment.
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
+        python = Path(scratch, "venv/bin/python")
+        _run(sys.executable, "-m", "venv", Path(scratch, "venv"))
+        _run(python, "-m", "pip", "install", "-q", "gguf", "huggingface_hub", "numpy")
+        _run(python, "-P", Path(__file__).with_name("convert_model.py"), MODEL, scratch, folder / "model.gguf")
+
+
+_RECIPES: dict[str, Callable[[Path], None]] = {
+    "debian": _build_debian,
+    "llama": _build_llama,
+    "model": _build_model,
+    "busybox": _build_busybox,
+}
+
+
+def build(name: str) -> bool:
+    """Build a part unless it is there, and say whether it is now."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with _folder(name).with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if _stamp(name).exists():
+            return True
+        print(f"building {_folder(name)}", file=sys.stderr)
+        # A conda environment cannot be moved, so parts are built in place and stamped when whole.
+        shutil.rmtree(_folder(name), ignore_errors=True)
+        try:
+            _RECIPES[name](_folder(name))
+        except MissingPart as problem:
+            print(f"cannot build the test part {name!r}: {problem}", file=sys.stderr)
+            return False
+        _stamp(name).touch()
+        return True
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - set(_RECIPES):
+        sys.exit(f"no part is called {', '.join(sorted(unknown))}: choose from {', '.join(_RECIPES)}")
+    with ThreadPoolExecutor(len(_RECIPES)) as pool:
+        return 0 if all(list(pool.map(build, names or _RECIPES))) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
