@@ -1,0 +1,1 @@
+"""Pulling images by the OCI distribution spec. `reference`, `platforms` and `credentials` load no HTTP library."""
