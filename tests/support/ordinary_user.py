@@ -45,11 +45,12 @@ def _enter_private_mounts() -> None:
 
 
 def _cover(path: str, text: str) -> None:
-    with tempfile.NamedTemporaryFile("w") as file:
-        file.write(text)
-        file.flush()
-        os.chmod(file.name, 0o644)
-        _mount(file.name, path, None, _MS_BIND)
+    """The new file stays on a detached tmpfs: a deleted one could not be mounted again by a sandbox."""
+    with tempfile.TemporaryDirectory() as folder:
+        _mount("tmpfs", folder, b"tmpfs", 0)
+        Path(folder, "file").write_text(text)
+        _mount(f"{folder}/file", path, None, _MS_BIND)
+        _check(_libc.umount(os.fsencode(folder)), f"unmount {folder}")
 
 
 def _closed_ancestor(path: Path) -> Path | None:
