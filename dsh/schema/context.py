@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from dsh.schema.cancellation import Cancellation
@@ -66,6 +67,25 @@ class Asker(Protocol):
         """One of the choices; the last is the safe one, and the answer to Enter or Ctrl-D."""
 
 
+class Screen(Protocol):
+    """The user's terminal in raw mode, lent to a program."""
+
+    typed: bool  # whether a key has been pressed
+
+    def size(self) -> tuple[int, int]:
+        """Rows and columns."""
+
+    def forward(self, keys: Callable[[bytes], object], resized: Callable[[tuple[int, int]], object]) -> None:
+        """From now on, pass on what the user types and each new size."""
+
+    def write(self, data: bytes) -> None: ...
+
+
+class Console(Protocol):
+    def attached(self) -> AbstractContextManager[Screen]:
+        """The terminal is restored however the block ends."""
+
+
 class Agent(Protocol):
     def prompt(self, ctx: Context, text: str) -> Value:
         """Run one turn on `ctx.bindings`, showing the reply as it comes. Returns the new `$_`."""
@@ -79,6 +99,7 @@ class Session:
         self.settings = settings
         self.environ = environ
         self.asker: Asker | None = None
+        self.console: Console | None = None
         self.masker = Masker()
         self.events = Events(self.masker)
         self.evaluator = Evaluator()
@@ -139,6 +160,9 @@ class Context:
             if self.guard is not None:
                 self.guard(record)
             self.session.policy.check(record)
+            if function.shorthand:
+                keywords = {function.parameters[name].python_name: value for name, value in converted.items()}
+                record = function.body(ctx=ctx, **keywords, **({"self": receiver} if receiver else {}))
             return record
         except DshError as error:
             raise error.at(origin) from error.__cause__
@@ -193,5 +217,5 @@ class Context:
         if isinstance(result, str) and not isinstance(result, Revealed):
             info = self.registry.type(type_name)
             text_type = info.python_type if info is not None and info.python_type else String
-            return text_type(self.session.masker.mask(result))  # type: ignore[no-any-return]
+            return text_type(self.session.masker.mask(result))
         return result  # type: ignore[no-any-return]

@@ -22,11 +22,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from dsh.schema.values import ANY, BOOLEAN, INT, ROOT, STRING, VOID, String, Value, element_type, list_of
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeAliasType
+
     from dsh.schema.context import Context
     from dsh.schema.records import Record
     from dsh.schema.registry import Registry
@@ -36,9 +38,9 @@ Body = TypeVar("Body", bound=Callable[..., Any])
 Text = TypeVar("Text", bound=type[String])
 
 if TYPE_CHECKING:
-    Lazy: TypeAlias = Annotated[Record, T]
+    Lazy = TypeAliasType("Lazy", Record, type_params=(T,))
 else:
-    Lazy = Annotated[object, T]
+    Lazy = object  # annotations are never evaluated
 HostPath: TypeAlias = str  # made absolute when the call is written, so a later `.cd` cannot change its meaning
 Permissions: TypeAlias = int  # shown in octal
 Sensitive: TypeAlias = str  # never shown or saved
@@ -103,6 +105,7 @@ class Function:
         added: Iterable[str] = (),
         lazy_receiver: bool = False,
         opaque: bool | str = False,
+        shorthand: bool = False,
         signature: Signature | None = None,
     ) -> None:
         self.body = body
@@ -118,6 +121,7 @@ class Function:
         self.added = frozenset(added)
         self.lazy_receiver = lazy_receiver  # the body gets the receiver's record, unevaluated
         self.opaque = opaque  # writing the call again would not give the same value
+        self.shorthand = shorthand  # the body runs at once, on records, and builds the call that this stands for
         if signature is not None:
             self.signature = signature
 
@@ -242,8 +246,8 @@ def _read_type(annotation: str) -> tuple[str, str]:
     if outer in ("list", "Sequence"):
         element, role = _read_type(inner)
         return list_of(element), role
-    role = {"HostPath": "HostPath", "Permissions": "Permissions", "Sensitive": "Sensitive", "Value": "Lazy"}
-    return _PYTHON_TYPES.get(annotation, annotation), role.get(annotation, "")
+    roles = {"HostPath": "HostPath", "Permissions": "Permissions", "Sensitive": "Sensitive", "Value": "Lazy"}
+    return _PYTHON_TYPES.get(annotation, annotation), roles.get(annotation, "")
 
 
 def _read_signature(declared: Function) -> Signature:

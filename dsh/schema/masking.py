@@ -72,14 +72,31 @@ class StreamMasker:
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
         self._held = b""
+        self._released = 0  # how much of what is held has been shown all the same
 
     def feed(self, data: bytes) -> bytes:
-        shown, self._held = self._masker.split(self._held + data, final=False)
+        return self._advance(self._held + data, final=False)
+
+    @property
+    def holding(self) -> bool:
+        """Whether `release` has something to give."""
+        return len(self._held) > self._released and len(self._held) < _SHORTEST_PART
+
+    def release(self) -> bytes:
+        """Show the few bytes that are held, as a terminal must. If a secret follows, the rest of it is still masked."""
+        if self._masker.split(self._held, final=True)[0] != self._held:
+            return self.finish()
+        shown, self._released = self._held[self._released :], len(self._held)
         return shown
 
     def finish(self) -> bytes:
-        shown, self._held = self._masker.split(self._held, final=True)
-        return shown
+        return self._advance(self._held, final=True)
+
+    def _advance(self, data: bytes, final: bool) -> bytes:
+        shown, self._held = self._masker.split(data, final)
+        repeated = next((at for at in range(self._released) if shown[at : at + 1] != data[at : at + 1]), self._released)
+        self._released = max(0, self._released - (len(data) - len(self._held)))
+        return shown[repeated:]
 
 
 def mask_chunks(masker: Masker, chunks: Iterable[bytes]) -> Iterator[bytes]:

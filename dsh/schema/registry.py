@@ -87,7 +87,10 @@ class Registry:
         with self._lock:
             while (found := look()) is None and self._unread:
                 name = self._unread[0]
-                for member in list(vars(import_module(name)).values()):
+                members = vars(import_module(name))
+                for field in members.get("FIELDS", ()):
+                    self.add(field)
+                for member in list(members.values()):
                     declared = getattr(member, "__dict__", {}).get("declared")
                     if declared is not None and member.__module__ == name:
                         self.add(declared)

@@ -1,0 +1,174 @@
+"""The engine as the rest of dsh sees it. What the store can answer is answered here, without starting the worker."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import struct
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from dsh.engine.files.blobs import Blobs
+from dsh.engine.files.trees import Trees
+from dsh.engine.ids import expected_mapping, find_program
+from dsh.engine.requests import Image, Outcome, Output, Run, image_key
+from dsh.engine.scratch import Scratch
+from dsh.engine.store import Store
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.context import Session
+from dsh.schema.errors import DshError
+from dsh.schema.events import Activity
+from dsh.schema.values import decode, encode
+
+if TYPE_CHECKING:
+    from dsh.engine.connection import LocalWorker
+    from dsh.engine.files.host_export import HostWriter
+    from dsh.engine.files.host_import import HostReader
+    from dsh.engine.wire import Channel, Message, Peer
+
+RUNTIMES = ("runc", "crun", "runsc")
+
+
+class Engine:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._store = Store(session.settings.store_dir)
+        self._scratch = Scratch(self._store)
+        self._worker: LocalWorker | None = None
+        self._starting = threading.Lock()
+        self.trees = Trees(self._store)
+        self.blobs = Blobs(self._store, self._scratch)
+        self.blobs.read_elsewhere = self._read_in_worker
+        self.run_id = os.urandom(8).hex()
+
+    def host_reader(self, cancellation: Cancellation) -> HostReader:
+        from dsh.engine.files.host_import import HostReader
+
+        return HostReader(self._store, self.trees, self.blobs, cancellation)
+
+    def host_writer(self, cancellation: Cancellation) -> HostWriter:
+        from dsh.engine.files.host_export import HostWriter
+
+        return HostWriter(self.trees, self.blobs, cancellation)
+
+    def secret_key(self, value: str) -> str:
+        """Stands for a secret in cache keys. The salt keeps a key from confirming a guess anywhere else."""
+        return hashlib.blake2b(encode(value), key=self._salt, digest_size=32).hexdigest()
+
+    def pull(
+        self,
+        reference: str,
+        platform: str,
+        logins: Mapping[str, Sequence[str]],
+        cancellation: Cancellation,
+        activity: Activity | None = None,
+    ) -> Image:
+        policy, mirror = self._session.settings.pull, self._session.environ.get("DSH_REGISTRY_MIRROR", "")
+        reuse = policy != "always" or "@" in reference
+        if reuse and (known := self._store.result(image_key(reference, platform, mirror))):
+            _mark_cached(activity)
+            return Image.from_data(known)
+        if policy == "never":
+            raise DshError(f"{reference} has not been pulled", "Run once without `--pull never`.")
+        parameters = {"reference": reference, "platform": platform, "mirror": mirror, "logins": logins, "reuse": reuse}
+        return Image.from_data(self._peer().call("pull", parameters, cancellation, _reporter(activity)))
+
+    def run(
+        self, run: Run, secrets: Mapping[str, str], cancellation: Cancellation, activity: Activity | None = None
+    ) -> Outcome:
+        """`secrets` holds the value for each key that the request names."""
+        reuse = not self._session.settings.no_cache
+        if reuse and (known := self._store.result(run.key(self._ids, self.runtime))):
+            _mark_cached(activity)
+            return Outcome.from_data(known)
+        watched = activity is not None and self._session.events.watched
+        parameters = self._parameters(run, secrets) | {"reuse": reuse, "watched": watched}
+        return Outcome.from_data(self._peer().call("run", parameters, cancellation, _reporter(activity)))
+
+    def open_terminal(self, run: Run, secrets: Mapping[str, str], size: tuple[int, int], keep: bool = False) -> Channel:
+        """The channel takes `input`, `resize` and `signal`, gives `output`, and ends with an Outcome's data."""
+        return self._peer().open("terminal", self._parameters(run, secrets) | {"size": size, "keep": keep})
+
+    def interleaved(self, output: Output) -> Iterator[bytes]:
+        """Standard output and error, in the order that they were read."""
+        streams = self.blobs.chunks(output.stdout), self.blobs.chunks(output.stderr)
+        held = [memoryview(b""), memoryview(b"")]
+        for (length,) in struct.iter_unpack("!i", self.blobs.read(output.order)):
+            which, length = length < 0, abs(length)
+            while length:
+                held[which] = held[which] or memoryview(next(streams[which]))
+                piece, held[which] = held[which][:length], held[which][length:]
+                length -= len(piece)
+                yield bytes(piece)
+        for stream in streams:  # with only one of the two, no order is kept
+            yield from stream
+
+    def describe(self) -> dict[str, str]:
+        return dict(self._peer().call("describe", None, Cancellation()))
+
+    @cached_property
+    def runtime(self) -> str:
+        name = self._session.environ.get("DSH_RUNTIME", "")
+        if name and os.path.basename(name) not in RUNTIMES:
+            raise DshError(f"DSH_RUNTIME is {name!r}", f"Set it to one of {', '.join(RUNTIMES)}, or unset it.")
+        if name and (path := find_program(name)) is None:
+            raise DshError(f"DSH_RUNTIME names {name}, which is not installed", "Install it, or unset DSH_RUNTIME.")
+        return path or "" if name else ""
+
+    def close(self) -> None:
+        self._scratch.close()
+        self._store.close()
+        if self._worker is not None:
+            self._worker.close()
+
+    @cached_property
+    def _ids(self) -> str:
+        return expected_mapping().name
+
+    @cached_property
+    def _salt(self) -> bytes:
+        return bytes(self._store.value("SELECT value FROM settings WHERE name = 'salt'"))
+
+    def _parameters(self, run: Run, secrets: Mapping[str, str]) -> dict[str, Any]:
+        self.trees.save(*(snapshot.root for snapshot in run.snapshots))
+        return {"run": run, "secrets": secrets, "masked": [decode(each) for each in self._session.masker.secrets]}
+
+    def _peer(self) -> Peer:
+        with self._starting:
+            if self._worker is not None and self._worker.peer.lost:
+                self._worker.close()
+                self._worker = None
+            if self._worker is None:
+                from dsh.engine.connection import LocalWorker
+
+                handlers = {"credentials": self._credentials}
+                self._worker = LocalWorker(self._store.root, self.runtime, self._session.environ, handlers)
+            return self._worker.peer
+
+    def _credentials(self, registry: str, channel: Channel) -> object:
+        from dsh.engine.registry.credentials import docker_credentials
+
+        return docker_credentials(registry, self._session.environ)
+
+    def _read_in_worker(self, digest: str) -> Iterator[bytes]:
+        with self._peer().open("read", digest) as channel:
+            yield from (message.payload for message in channel.messages())
+
+
+def _mark_cached(activity: Activity | None) -> None:
+    if activity is not None:
+        activity.cached = True
+
+
+def _reporter(activity: Activity | None) -> Callable[[Message], None]:
+    def report(message: Message) -> None:
+        if message.kind == "cached":
+            _mark_cached(activity)
+        elif activity is not None and message.kind == "progress":
+            activity.advance(*message.data)
+        elif activity is not None:
+            activity.write(message.payload)
+
+    return report

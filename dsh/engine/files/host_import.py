@@ -1,0 +1,175 @@
+"""Read host files into the store. A file whose inode, size and times are as last seen is not read again."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import stat
+import time
+from contextlib import suppress
+from typing import Any
+
+from dsh.engine.files.blobs import CHUNK, SMALL, Blobs, BlobWriter
+from dsh.engine.files.entries import DIRECTORY, FILE, SYMLINK, Entry
+from dsh.engine.files.selection import KEEP, SKIP, Selection
+from dsh.engine.files.trees import EMPTY, Trees
+from dsh.engine.store import Store
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.errors import DshError
+from dsh.schema.values import decode
+
+_SETTLED_NS = 2 * 10**9  # a file younger than the coarsest clock tick could change again unseen
+_BATCH_BYTES = 16 * 1024 * 1024
+
+
+class HostReader:
+    """One read of one host path."""
+
+    def __init__(self, store: Store, trees: Trees, blobs: Blobs, cancellation: Cancellation) -> None:
+        self._store, self._trees, self._blobs, self._cancellation = store, trees, blobs, cancellation
+        self._own_folder = os.path.realpath(store.root)
+        self._settled = time.time_ns() - _SETTLED_NS
+        self._small: dict[str, bytes] = {}
+        self._small_bytes = 0
+        self._folders: list[tuple[bytes, str]] = []
+
+    def directory(self, path: str, selection: Selection) -> Entry:
+        real = os.path.realpath(path)
+        try:
+            if selection.gitignore:
+                selection = _with_checkout_rules(selection, real)
+            root = self._read_folder(real, "", selection, EMPTY._replace(mtime=os.stat(real).st_mtime_ns))
+        except OSError as error:
+            raise _unreadable(path if error.filename == real else error.filename, error, "directory") from error
+        self._flush()
+        return root
+
+    def file(self, path: str) -> Entry:
+        folder, name = os.path.split(os.path.realpath(path))
+        try:
+            info = os.stat(path)
+            if not stat.S_ISREG(info.st_mode):
+                what = "a directory" if stat.S_ISDIR(info.st_mode) else "a device, pipe or socket"
+                raise DshError(f"{path} is {what}, not a file", "Name a regular file, or use `host | directory`.")
+            known = self._known(folder)
+            seen = dict(known)
+            entry = self._read_file(folder, name, info, seen)
+        except OSError as error:
+            raise _unreadable(path, error, "file") from error
+        if seen != known:
+            self._folders.append((os.fsencode(folder), json.dumps(seen)))
+        self._flush()
+        return entry
+
+    def _read_folder(self, path: str, prefix: str, selection: Selection, like: Entry) -> Entry:
+        self._cancellation.check()
+        children = list(os.scandir(path))
+        if selection.gitignore:
+            selection = selection.with_ignore_rules(_text_of(f"{path}/.gitignore"), prefix)
+        known = self._known(path)
+        seen = {child.name: known[child.name] for child in children if child.name in known}
+        keeps_all = selection.keeps_all
+        tree = {}
+        for child in children:
+            name = child.name
+            verdict = KEEP if keeps_all else selection.verdict(prefix + name, child.is_dir(follow_symlinks=False))
+            if verdict == SKIP:
+                continue
+            try:
+                info = child.stat(follow_symlinks=False)
+                if stat.S_ISREG(info.st_mode):
+                    tree[name] = self._read_file(path, name, info, seen)
+                elif stat.S_ISLNK(info.st_mode):
+                    tree[name] = Entry(SYMLINK, 0o777, mtime=info.st_mtime_ns, ref=os.readlink(child.path))
+                elif stat.S_ISDIR(info.st_mode) and child.path != self._own_folder:
+                    folder = Entry(DIRECTORY, stat.S_IMODE(info.st_mode), mtime=info.st_mtime_ns)
+                    folder = self._read_folder(child.path, f"{prefix}{name}/", selection, folder)
+                    if verdict == KEEP or folder.ref != EMPTY.ref:
+                        tree[name] = folder
+            except FileNotFoundError:
+                continue  # deleted while we read
+        if seen != known:
+            self._folders.append((os.fsencode(path), json.dumps(seen)))
+        return self._trees.directory(tree, like)
+
+    def _read_file(self, folder: str, name: str, info: os.stat_result, seen: dict[str, Any]) -> Entry:
+        signature = f"{info.st_ino} {info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
+        known = seen.get(name)
+        if known is not None and known[0] == signature:
+            digest, size = known[1], info.st_size
+        else:
+            digest, size = self._copy_in(f"{folder}/{name}")
+            if info.st_ctime_ns < self._settled and size == info.st_size:
+                seen[name] = [signature, digest]
+        return Entry(FILE, info.st_mode & 0o7777, 0, 0, size, info.st_mtime_ns, digest)
+
+    def _copy_in(self, path: str) -> tuple[str, int]:
+        source = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            head = os.read(source, SMALL)
+            if not (chunk := os.read(source, SMALL)):
+                digest = hashlib.sha256(head).hexdigest()
+                self._small[digest] = head
+                self._small_bytes += len(head)
+                if self._small_bytes > _BATCH_BYTES:
+                    self._flush()
+                return digest, len(head)
+            with BlobWriter(self._blobs) as writer:
+                writer.write(head)
+                while chunk:
+                    self._cancellation.check()
+                    writer.write(chunk)
+                    chunk = os.read(source, CHUNK)
+                return writer.finish(), writer.size
+        finally:
+            os.close(source)
+
+    def _known(self, folder: str) -> dict[str, Any]:
+        files = self._store.value("SELECT files FROM host_folders WHERE path = ?", os.fsencode(folder))
+        return json.loads(files) if files else {}
+
+    def _flush(self) -> None:
+        self._blobs.put_small(self._small)
+        if self._folders:
+            self._store.write_rows("INSERT OR REPLACE INTO host_folders VALUES (?, ?)", self._folders)
+        self._small, self._small_bytes, self._folders = {}, 0, []
+
+
+def checkout_root(folder: str) -> str | None:
+    while not os.path.lexists(os.path.join(folder, ".git")):
+        if folder == "/":
+            return None
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def _with_checkout_rules(selection: Selection, folder: str) -> Selection:
+    """The rules that reach a folder from above it in its git checkout."""
+    root = checkout_root(folder)
+    if root is None:
+        return selection
+    selection = selection.with_ignore_rules(_text_of(f"{root}/.git/info/exclude"), "")
+    place = ""
+    for name in [] if folder == root else os.path.relpath(folder, root).split("/"):
+        selection = selection.with_ignore_rules(_text_of(f"{root}/{place}.gitignore"), place)
+        place += f"{name}/"
+    return selection._replace(place=place)
+
+
+def _text_of(path: str) -> str:
+    if os.path.isfile(path) and not os.path.islink(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return decode(file.read())
+    return ""
+
+
+def _unreadable(path: str | None, error: OSError, wanted: str) -> DshError:
+    if isinstance(error, FileNotFoundError):
+        return DshError(f"there is no {wanted} {path} on the host", "Check the path; `.pwd` shows where it starts.")
+    if isinstance(error, NotADirectoryError) and wanted == "directory":
+        return DshError(f"{path} is not a directory", "Use `host | file` for a file.")
+    if path is None:
+        return DshError(f"cannot copy the {wanted} into the store: {error.strerror}", "Free some space and retry.")
+    hint = "Mend its permissions" + (", or leave it out with --exclude." if wanted == "directory" else ".")
+    return DshError(f"cannot read {path}: {error.strerror}", hint)

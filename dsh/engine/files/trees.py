@@ -1,0 +1,102 @@
+"""Directories by id. A new one stays in memory until another process needs it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import stat
+import zlib
+
+from dsh.engine.files.entries import DIRECTORY, ENTRY_WEIGHT, FILE, HOST, SYMLINK, Entry, Tree
+from dsh.engine.store import Store
+from dsh.schema.errors import DshError
+
+_MOST_LOADED = 20_000
+_HOST_WEIGHT = 1 << 30  # unknown, and never worth copying
+
+
+def _encode(tree: Tree) -> tuple[str, bytes]:
+    items = sorted(tree.items())
+    encoded = json.dumps(items, separators=(",", ":"), check_circular=False).encode()
+    timeless = "".join([f"{name}\0{entry.identity}\0" for name, entry in items]).encode("utf-8", "surrogatepass")
+    return hashlib.sha256(timeless).hexdigest() + hashlib.sha256(encoded).hexdigest()[:24], encoded
+
+
+EMPTY = Entry(DIRECTORY, 0o755, ref=_encode({})[0])
+
+
+class Trees:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._loaded: dict[str, Tree] = {}
+        self._unsaved: dict[str, tuple[Tree, bytes]] = {}
+
+    def list(self, directory: Entry | None) -> Tree:
+        """What a directory holds; nothing for any other entry."""
+        if directory is None or directory.kind != DIRECTORY or directory.ref == EMPTY.ref:
+            return {}
+        ref = directory.ref
+        if unsaved := self._unsaved.get(ref):
+            return unsaved[0]
+        if (tree := self._loaded.get(ref)) is None:
+            tree = _list_host(ref) if ref.startswith(HOST) else self._load(ref)
+            self._remember(ref, tree)
+        return tree
+
+    def directory(self, tree: Tree, like: Entry = EMPTY) -> Entry:
+        """A directory that holds `tree` and has the mode, owner and time of `like`."""
+        ref, encoded = _encode(tree)
+        if tree and ref not in self._loaded:
+            self._unsaved[ref] = tree, encoded
+        return like._replace(ref=ref, size=sum([entry.size for entry in tree.values()]) + ENTRY_WEIGHT * len(tree))
+
+    def save(self, *roots: Entry) -> None:
+        stack, found = list(roots), {}
+        while stack:
+            entry = stack.pop()
+            if entry.ref not in found and (unsaved := self._unsaved.get(entry.ref)):
+                found[entry.ref] = unsaved
+                stack += [child for child in unsaved[0].values() if child.kind == DIRECTORY]
+        if not found:
+            return
+        rows = [(ref, zlib.compress(encoded, 1)) for ref, (_, encoded) in found.items()]
+        self._store.write_rows("INSERT OR IGNORE INTO trees VALUES (?, ?)", rows)
+        for ref, (tree, _) in found.items():
+            self._remember(ref, tree)
+            self._unsaved.pop(ref, None)
+
+    def _remember(self, ref: str, tree: Tree) -> None:
+        if len(self._loaded) > _MOST_LOADED:
+            self._loaded = {}
+        self._loaded[ref] = tree
+
+    def _load(self, ref: str) -> Tree:
+        packed = self._store.value("SELECT entries FROM trees WHERE id = ?", ref)
+        if packed is None:
+            raise DshError("a snapshot is no longer in the store", "Make it again, with --no-cache if this repeats.")
+        return {name: Entry(*fields) for name, fields in json.loads(zlib.decompress(packed))}
+
+
+def host_entry(run: str, path: str) -> Entry | None:
+    """A name among the host's tools. Its ref holds `run`, so nothing made from it is cached past that run."""
+    info = os.lstat(path)
+    mode, ref = stat.S_IMODE(info.st_mode), f"{HOST}{run}:{path}"
+    if stat.S_ISDIR(info.st_mode):
+        return Entry(DIRECTORY, mode, size=_HOST_WEIGHT, mtime=info.st_mtime_ns, ref=ref)
+    if stat.S_ISLNK(info.st_mode):
+        return Entry(SYMLINK, 0o777, mtime=info.st_mtime_ns, ref=os.readlink(path))
+    return Entry(FILE, mode, size=info.st_size, mtime=info.st_mtime_ns, ref=ref) if stat.S_ISREG(info.st_mode) else None
+
+
+def host_path_of(ref: str) -> str:
+    return ref.split(":", 2)[2]
+
+
+def _list_host(ref: str) -> Tree:
+    _, run, path = ref.split(":", 2)
+    try:
+        entries = {name: host_entry(run, f"{path}/{name}") for name in os.listdir(path)}
+    except PermissionError:
+        return {}
+    return {name: entry for name, entry in entries.items() if entry}

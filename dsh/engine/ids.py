@@ -1,0 +1,64 @@
+"""How container user ids map to this machine's."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+ENOUGH_IDS = 65535  # with the user's own, a range must reach `nobody`
+
+
+class IdRange(NamedTuple):
+    start: int
+    size: int
+
+
+class IdMapping(NamedTuple):
+    """`root` needs no mapping; `range` maps root to the user and the rest to subordinate ids; `single` has one id."""
+
+    kind: str
+    uids: IdRange = IdRange(0, 0)
+    gids: IdRange = IdRange(0, 0)
+
+    @property
+    def name(self) -> str:
+        return f"range:{self.uids.start}:{self.gids.start}" if self.kind == "range" else self.kind
+
+    def holds(self, uid: int, gid: int) -> bool:
+        return self.kind == "root" or (uid <= self.uids.size and gid <= self.gids.size)
+
+
+ROOT_IDS, SINGLE_ID = IdMapping("root"), IdMapping("single")
+
+
+def expected_mapping() -> IdMapping:
+    """What the worker will try first."""
+    if os.geteuid() == 0:
+        return ROOT_IDS
+    uids, gids = subordinate_range("/etc/subuid"), subordinate_range("/etc/subgid")
+    if uids and gids and find_program("newuidmap") and find_program("newgidmap"):
+        return IdMapping("range", uids, gids)
+    return SINGLE_ID
+
+
+def subordinate_range(table: str) -> IdRange | None:
+    import pwd
+
+    owners = {str(os.geteuid())}
+    with suppress(KeyError):
+        owners.add(pwd.getpwuid(os.geteuid()).pw_name)
+    with suppress(OSError), open(table, errors="replace") as lines:
+        for line in lines:
+            owner, *numbers = line.strip().split(":")
+            valid = owner in owners and len(numbers) == 2 and all(map(str.isdecimal, numbers))
+            if valid and int(numbers[1]) >= ENOUGH_IDS:
+                return IdRange(int(numbers[0]), int(numbers[1]))
+    return None
+
+
+def find_program(name: str) -> str | None:
+    """As `shutil.which`, which costs start-up time to import, and with the system's folders as a fallback."""
+    folders = [*os.get_exec_path(), "/usr/bin", "/usr/sbin"]
+    paths = [name] if "/" in name else [os.path.join(folder, name) for folder in folders if os.path.isabs(folder)]
+    return next((os.path.abspath(path) for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)

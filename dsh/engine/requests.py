@@ -1,0 +1,99 @@
+"""What a client asks the worker to run, and what comes back. All of it is plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from dsh.engine.files.entries import Snapshot
+from dsh.engine.store import key_of
+
+
+class Mount(NamedTuple):
+    path: str  # free of links
+    kind: str  # directory, file, cache, temp or secret
+    source: Snapshot | None = None  # a file is the only name in its snapshot; a cache starts from this
+    read_only: bool = False
+    name: str = ""  # a cache's key, or a secret's salted hash
+    sharing: str = "SHARED"
+    size: int = 0
+    owner: tuple[int, int] = (0, 0)
+    mode: int = 0o400
+
+
+class Run(NamedTuple):
+    root: Snapshot
+    args: Sequence[str]
+    env: Sequence[tuple[str, str]] = ()
+    workdir: str = "/"
+    user: str = ""
+    mounts: Sequence[Mount] = ()
+    secret_env: Sequence[tuple[str, str]] = ()  # each variable's secret, by its salted hash
+    volatile_env: Sequence[tuple[str, str]] = ()  # no part of the key
+    stdin: str = ""  # a blob's digest
+    network: str = "host"
+    privileged: bool = False
+    init: bool = True
+    expect: str = "SUCCESS"
+    nonce: str = ""
+
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        return [self.root, *(mount.source for mount in self.mounts if mount.source)]
+
+    def key(self, ids: str, runtime: str) -> str:
+        """Inputs count by their content alone."""
+        mounts = [(mount._replace(source=None), mount.source and mount.source.root.identity) for mount in self.mounts]
+        rest = self._replace(mounts=(), volatile_env=())[1:]
+        return key_of("run", ids, runtime, self.root.root.identity, mounts, rest)
+
+    def accepts(self, status: int) -> bool:
+        return self.expect == "ANY" or (status == 0) == (self.expect == "SUCCESS")
+
+    @classmethod
+    def from_data(cls, data: Sequence[Any]) -> Run:
+        run = cls(*data)
+        mounts = [Mount(*fields) for fields in data[cls._fields.index("mounts")]]
+        mounts = [mount._replace(source=_snapshot(mount.source)) for mount in mounts]
+        return run._replace(root=Snapshot.from_data(run.root), mounts=mounts)
+
+
+class Output(NamedTuple):
+    """Blob digests. `order` tells how the two interleaved: a 4-byte length for each write, negative for stderr."""
+
+    stdout: str
+    stderr: str
+    order: str
+    stdout_size: int
+    stderr_size: int
+
+
+class Outcome(NamedTuple):
+    status: int
+    output: Output | None  # None for a terminal
+    root: Snapshot | None  # None where nothing changed
+    mounts: Sequence[Snapshot | None]
+
+    @classmethod
+    def from_data(cls, data: Sequence[Any]) -> Outcome:
+        status, output, root, mounts = data
+        return cls(status, output and Output(*output), _snapshot(root), [_snapshot(mount) for mount in mounts])
+
+
+class Image(NamedTuple):
+    reference: str  # with its digest
+    config: dict[str, Any]
+    layers: list[dict[str, Any]]
+    root: Snapshot
+
+    @classmethod
+    def from_data(cls, data: Sequence[Any]) -> Image:
+        return cls(data[0], data[1], data[2], Snapshot.from_data(data[3]))
+
+
+def image_key(reference: str, platform: str, mirror: str) -> str:
+    return key_of("image", reference, platform, mirror if reference.startswith("docker.io/") else "")
+
+
+def _snapshot(data: Sequence[Any] | None) -> Snapshot | None:
+    return Snapshot.from_data(data) if data else None

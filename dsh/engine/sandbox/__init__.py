@@ -1,0 +1,1 @@
+"""Start a container from a sandbox description."""

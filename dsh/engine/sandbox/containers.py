@@ -1,0 +1,141 @@
+"""The worker's side of the launcher: start it, and start, signal and await containers through it."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+
+import dsh
+from dsh.engine.sandbox import linux
+from dsh.engine.sandbox.description import Sandbox
+from dsh.schema.errors import DshError
+
+_BOOT = "import sys; sys.path.append(sys.argv[1]); from dsh.engine.sandbox.launcher import main; main()"
+
+
+class Process:
+    """A container, from when it is forked and waits for its description until it ends."""
+
+    def __init__(self, link: socket.socket) -> None:
+        self.link = link
+        self.status: int | None = None
+        self.terminal: int | None = None
+        self._pidfd: int | None = None
+        self._failure = ""
+
+    def begin(self, sandbox: Sandbox, stdio: Sequence[int]) -> None:
+        # By memory file, since it may hold secrets and outgrow a socket's buffer.
+        with open(os.memfd_create("sandbox"), "w+b") as description:
+            description.write(marshal.dumps(sandbox))  # type: ignore[arg-type]
+            description.seek(0)
+            with suppress(OSError):  # it has failed already, and `receive` says why
+                socket.send_fds(self.link, [b"S"], [description.fileno(), *stdio])
+        while self._pidfd is None and self.status is None:
+            self.receive()
+
+    def receive(self) -> None:
+        """Take one message, waiting for it if need be."""
+        try:
+            message, descriptors, _, _ = socket.recv_fds(self.link, 4096, 1)
+        except ConnectionResetError:  # it ended without reading its description; its last words follow
+            return
+        kind, data = message[:1], message[1:]
+        if kind == b"P":
+            self._pidfd = descriptors[0]
+        elif kind == b"T":
+            self.terminal = descriptors[0]
+        elif kind == b"E":
+            self._failure = data.decode(errors="replace")
+        elif self._failure or not message:
+            self.status = -1
+            reason = self._failure or "the launcher has stopped"
+            raise DshError(f"cannot start a container: {reason}", "`dsh doctor` checks this machine.")
+        else:
+            self.status = int(data)
+
+    def signal(self, number: int) -> None:
+        if (pidfd := self._pidfd) is not None:
+            with suppress(OSError):
+                signal.pidfd_send_signal(pidfd, number)
+
+    def kill(self) -> None:
+        self.signal(signal.SIGKILL)
+
+    def __enter__(self) -> Process:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        with suppress(DshError):
+            while self.status is None:
+                self.receive()
+        descriptors, self._pidfd, self.terminal = (self._pidfd, self.terminal), None, None
+        for descriptor in descriptors:
+            if descriptor is not None:
+                os.close(descriptor)
+        self.link.close()
+
+
+class Launcher:
+    def __init__(self, store_root: str) -> None:
+        """Call this before any thread starts."""
+        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._lock = threading.Lock()
+        self._spares: dict[str, socket.socket] = {}
+        with theirs:
+            self._pid = linux.clone(linux.NEW_PID | linux.NEW_MOUNTS)
+            if self._pid == 0:
+                _become_launcher(store_root, theirs.fileno())
+
+    def start(self, sandbox: Sandbox, stdio: Sequence[int] = ()) -> Process:
+        traits = f"{sandbox['network']} {'oci' if sandbox['runtime'] else 'builtin'}"
+        with self._lock:
+            process = Process(self._spares.pop(traits) if traits in self._spares else self._fork(traits))
+        try:
+            process.begin(sandbox, stdio)
+        except DshError:
+            process.link.close()
+            raise
+        with self._lock:  # the next container's namespaces are made while this one runs
+            if traits not in self._spares:
+                self._spares[traits] = self._fork(traits)
+        return process
+
+    def close(self) -> None:
+        """Returns once every container is gone."""
+        os.kill(self._pid, signal.SIGKILL)
+        os.waitpid(self._pid, 0)
+
+    def _fork(self, traits: str) -> socket.socket:
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs, suppress(OSError):  # if the launcher is gone, the first read says so
+            socket.send_fds(self._control, [traits.encode()], [theirs.fileno()])
+        return ours
+
+
+def _become_launcher(store_root: str, control: int) -> None:
+    try:
+        linux.prctl(linux.SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        linux.mount("none", "/", flags=linux.RECURSIVE | linux.PRIVATE)
+        # A container can run /proc/self/exe, which is this Python. It must not be able to write to it.
+        python = os.path.realpath(sys.executable)
+        linux.mount(python, python, flags=linux.BIND)
+        linux.restrict(python, linux.READ_ONLY)
+        os.chdir(store_root)
+        os.dup2(control, 3)
+        os.set_inheritable(3, True)
+        for number in (0, 1, 2):
+            os.dup2(os.open(os.devnull, os.O_RDWR), number)
+        environment = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+        package_parent = os.path.dirname(os.path.dirname(os.path.abspath(dsh.__file__)))
+        os.execve(python, [python, "-I", "-S", "-X", "utf8", "-c", _BOOT, package_parent], environment)
+    except OSError as error:
+        os.write(2, f"{error.filename}: {error.strerror}\n".encode(errors="replace"))
+    finally:
+        os._exit(1)

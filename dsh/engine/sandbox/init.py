@@ -1,0 +1,143 @@
+"""A container's first process: it gives up its privileges, starts the command, passes on signals and reaps."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import signal
+import socket
+import struct
+import termios
+
+from dsh.engine.sandbox import linux, restrictions, seccomp
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from dsh.engine.sandbox.description import Sandbox
+
+CANNOT_RUN, NOT_FOUND = 126, 127
+_SIGNALS = frozenset(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
+_KEPT = sum(1 << bit for bit in restrictions.CAPABILITIES.values())
+_SET_INTERFACE_FLAGS, _UNLOCK_TERMINAL, _TERMINAL_NUMBER = 0x8914, 0x40045431, 0x80045430
+
+
+class Confinement:
+    """Made once, in the launcher."""
+
+    def __init__(self) -> None:
+        with open("/proc/sys/kernel/cap_last_cap", "rb") as last:
+            self._dropped = [bit for bit in range(int(last.read()) + 1) if not _KEPT >> bit & 1]
+        self._filters = {
+            (deny, pretend): seccomp.program(deny, pretend) for deny in (True, False) for pretend in (True, False)
+        }
+
+    def run(self, sandbox: Sandbox, link: socket.socket) -> int:
+        terminal = _open_terminal(sandbox, link)
+        os.makedirs(sandbox["workdir"], exist_ok=True)
+        os.chdir(sandbox["workdir"])
+        self._confine(sandbox)
+        link.close()
+        try:
+            program = _find_program(sandbox)
+            if not sandbox["init"]:
+                _become(program, sandbox, terminal)
+            block_signals()
+            return supervise(_spawn(program, sandbox, terminal))
+        except OSError as error:
+            missing = error.errno == errno.ENOENT
+            reason = b"command not found" if missing else os.strerror(error.errno or 0).lower().encode()
+            if missing and error.filename and os.path.exists(error.filename):
+                reason = b"its interpreter or loader is missing"
+            os.write(2, sandbox["args"][0][:200] + b": " + reason + b"\n")
+            return NOT_FOUND if missing else CANNOT_RUN
+
+    def _confine(self, sandbox: Sandbox) -> None:
+        uid, gid, confined = sandbox["uid"], sandbox["gid"], not sandbox["privileged"]
+        if sandbox["single_id"] and (uid or gid):
+            linux.unshare(linux.NEW_USER)
+            linux.write_file("/proc/self/uid_map", b"%d 0 1" % uid)
+            linux.write_file("/proc/self/gid_map", b"%d 0 1" % gid)
+        if confined:
+            for capability in self._dropped:
+                linux.prctl(linux.DROP_BOUNDING_CAPABILITY, capability)
+            linux.prctl(linux.SET_NO_NEW_PRIVILEGES, 1)
+        if confined or sandbox["single_id"]:
+            linux.set_filter(self._filters[confined, sandbox["single_id"]])
+        if not sandbox["single_id"]:
+            os.setgroups(sandbox["groups"])
+            os.setresgid(gid, gid, gid)
+            os.setresuid(uid, uid, uid)
+        if uid or confined:
+            linux.set_capabilities(0 if uid else _KEPT & linux.capabilities())
+        linux.prctl(linux.SET_DUMPABLE, 0)  # keeps the container out of this process's memory and descriptors
+
+
+def _open_terminal(sandbox: Sandbox, link: socket.socket) -> str | None:
+    if sandbox["terminal"] is None:
+        return None
+    master = os.open("/dev/pts/ptmx", os.O_RDWR | os.O_NOCTTY)
+    fcntl.ioctl(master, _UNLOCK_TERMINAL, bytes(4))
+    path = f"/dev/pts/{struct.unpack('I', fcntl.ioctl(master, _TERMINAL_NUMBER, bytes(4)))[0]}"
+    termios.tcsetwinsize(master, sandbox["terminal"])
+    if not sandbox["single_id"]:
+        os.chown(path, sandbox["uid"], sandbox["gid"])
+    slave = os.open(path, os.O_RDWR | os.O_NOCTTY)
+    for number in range(3):
+        os.dup2(slave, number)
+    os.close(slave)
+    socket.send_fds(link, [b"T"], [master])
+    os.close(master)
+    return path
+
+
+def _find_program(sandbox: Sandbox) -> bytes:
+    name = sandbox["args"][0]
+    if b"/" in name:
+        return name
+    for folder in sandbox["env"][b"PATH"].split(b":"):
+        path = os.path.join(folder or b".", name)
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
+    raise OSError(errno.ENOENT, "")
+
+
+def _spawn(program: bytes, sandbox: Sandbox, terminal: str | None) -> int:
+    # A session leader that opens a terminal takes it as its own.
+    actions = [(os.POSIX_SPAWN_OPEN, 0, terminal, os.O_RDWR, 0)] if terminal else []
+    return os.posix_spawn(
+        program, sandbox["args"], sandbox["env"], file_actions=actions, setsid=True, setsigmask=(), setsigdef=_SIGNALS
+    )
+
+
+def _become(program: bytes, sandbox: Sandbox, terminal: str | None) -> None:
+    os.setsid()
+    if terminal:
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(program, sandbox["args"], sandbox["env"])
+
+
+def supervise(command: int) -> int:
+    """Reap until the command ends. All signals must be blocked."""
+    while True:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == command:
+                return exit_status(ended[1])
+        if (number := signal.sigwaitinfo(_SIGNALS).si_signo) != signal.SIGCHLD:
+            os.kill(command, number)
+
+
+def block_signals() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+
+
+def exit_status(wait_status: int) -> int:
+    code = os.waitstatus_to_exitcode(wait_status)
+    return code if code >= 0 else 128 - code
+
+
+def raise_loopback() -> None:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        fcntl.ioctl(probe, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", 1))

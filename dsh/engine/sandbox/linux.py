@@ -1,0 +1,124 @@
+"""The Linux calls that Python 3.11 lacks."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+
+from dsh.engine.sandbox.syscall_numbers import NUMBERS
+
+NEW_MOUNTS, NEW_CGROUP, NEW_UTS, NEW_IPC = 0x20000, 0x2000000, 0x4000000, 0x8000000
+NEW_USER, NEW_PID, NEW_NET = 0x10000000, 0x20000000, 0x40000000
+READ_ONLY, NO_SUID, NO_DEVICES, NO_EXEC = 1, 2, 4, 8
+BIND, RECURSIVE, PRIVATE = 0x1000, 0x4000, 0x40000
+SET_PARENT_DEATH_SIGNAL, SET_DUMPABLE, SET_NAME = 1, 4, 15
+SET_SECCOMP, DROP_BOUNDING_CAPABILITY, SET_NO_NEW_PRIVILEGES = 22, 24, 38
+
+TABLE_OF_MACHINE = {"x86_64": 0, "aarch64": 2, "riscv64": 2}
+_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_CAPABILITY_VERSION = 0x20080522
+_AT_CWD, _AT_RECURSIVE, _SIGCHLD, _DETACH = -100, 0x8000, 17, 2
+
+# PyDLL keeps the interpreter's lock, which a raw clone needs.
+_libc = ctypes.PyDLL(None, use_errno=True)
+_libc.syscall.restype = ctypes.c_long
+
+
+def _checked(result: int, action: str) -> int:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number), action)
+    return result
+
+
+def _words(arguments: tuple[object, ...]) -> list[object]:
+    return [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
+
+
+def _syscall(call: int | str, action: str, *arguments: object) -> int:
+    number = NUMBERS[call][TABLE_OF_MACHINE[os.uname().machine]] if isinstance(call, str) else call
+    return _checked(_libc.syscall(*_words((number, *arguments))), action)
+
+
+def clone(namespaces: int) -> int:
+    """Fork into new namespaces. The process must have one thread."""
+    return _syscall("clone", "make namespaces", namespaces | _SIGCHLD, 0, 0, 0, 0)
+
+
+def unshare(namespaces: int) -> None:
+    _checked(_libc.unshare(namespaces), "make namespaces")
+
+
+def prctl(option: int, first: object = 0, second: object = 0) -> None:
+    _checked(_libc.prctl(*_words((option, first, second, 0, 0))), f"prctl {option}")
+
+
+def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
+    source_name, target_name = os.fsencode(source), os.fsencode(target)
+    result = _libc.mount(source_name, target_name, kind.encode(), ctypes.c_ulong(flags), os.fsencode(options))
+    _checked(result, f"mount {kind or source}")
+
+
+def unmount(target: str) -> None:
+    _checked(_libc.umount2(os.fsencode(target), _DETACH), f"unmount {target}")
+
+
+def restrict(target: str, flags: int) -> None:
+    """Add READ_ONLY or the like to a mount and all under it, leaving its other flags alone."""
+    attributes = (ctypes.c_uint64 * 4)(flags, 0, 0, 0)
+    _syscall(_MOUNT_SETATTR, f"restrict {target}", _AT_CWD, os.fsencode(target), _AT_RECURSIVE, attributes, 32)
+
+
+def copy_mount(source: str) -> int:
+    """A detached copy of what is at `source`, which survives a change of root."""
+    return _syscall(_OPEN_TREE, f"bind {source}", _AT_CWD, os.fsencode(source), 1 | os.O_CLOEXEC | _AT_RECURSIVE)
+
+
+def attach_mount(detached: int, target: str) -> None:
+    from_descriptor, follow_links = 0x4, 0x10
+    _syscall(
+        _MOVE_MOUNT, f"mount {target}", detached, b"", _AT_CWD, os.fsencode(target), from_descriptor | follow_links
+    )
+    os.close(detached)
+
+
+def change_root(folder: str) -> None:
+    """Make a mount the root, and let go of all others."""
+    os.chdir(folder)
+    _syscall("pivot_root", "change root", b".", b".")
+    unmount(".")
+    os.chdir("/")
+
+
+def set_hostname(name: str) -> None:
+    _checked(_libc.sethostname(name.encode(), ctypes.c_size_t(len(name.encode()))), "set the host name")
+
+
+def capabilities() -> int:
+    sets = (ctypes.c_uint32 * 6)()
+    _checked(_libc.capget((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), sets), "read capabilities")
+    return int(sets[1] | sets[4] << 32)
+
+
+def set_capabilities(mask: int) -> None:
+    header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0)
+    low, high = mask & 0xFFFFFFFF, mask >> 32
+    _checked(_libc.capset(header, (ctypes.c_uint32 * 6)(low, low, 0, high, high, 0)), "drop capabilities")
+
+
+def set_filter(program: bytes) -> None:
+    instructions = ctypes.create_string_buffer(program, len(program))
+    prctl(SET_SECCOMP, 2, (ctypes.c_ulong * 2)(len(program) // 8, ctypes.addressof(instructions)))
+
+
+def rename_process(name: str) -> None:
+    """Overwrite the command line too: a container can read its init's, and that names paths of the host."""
+    prctl(SET_NAME, name.encode())
+    with open("/proc/self/stat", "rb") as status:
+        start, end = map(int, status.read().rpartition(b")")[2].split()[45:47])
+    ctypes.memmove(start, name.encode().ljust(end - start, b"\0"), end - start)
+
+
+def write_file(path: str, content: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(content)

@@ -1,0 +1,162 @@
+"""Hand a sandbox description to an OCI runtime. This runs as PID 1 of private mount and PID namespaces."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import signal
+import socket
+import time
+from contextlib import suppress
+from typing import Any
+
+from dsh.engine.sandbox import linux, mounts, restrictions
+from dsh.engine.sandbox.description import Sandbox
+from dsh.engine.sandbox.init import CANNOT_RUN, NOT_FOUND, block_signals, exit_status, supervise
+
+_BUNDLE = "/proc/1/cwd/" + mounts.STAGE  # short enough for a socket's address, wherever the store is
+_ALL_CAPABILITIES = (
+    "CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE NET_BIND_SERVICE "
+    "NET_BROADCAST NET_ADMIN NET_RAW IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO SYS_CHROOT SYS_PTRACE SYS_PACCT SYS_ADMIN "
+    "SYS_BOOT SYS_NICE SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG MKNOD LEASE AUDIT_WRITE AUDIT_CONTROL SETFCAP MAC_OVERRIDE "
+    "MAC_ADMIN SYSLOG WAKE_ALARM BLOCK_SUSPEND AUDIT_READ PERFMON BPF CHECKPOINT_RESTORE"
+)
+# No runtime may make cgroups: they would outlive a killed dsh.
+_OPTIONS = {
+    "runc": ["--rootless=true"],
+    "crun": ["--cgroup-manager=disabled"],
+    "runsc": ["--ignore-cgroups", "--network=host", "--overlay2=none"],
+}
+
+
+def run(sandbox: Sandbox, link: socket.socket) -> int:
+    name = os.path.basename(sandbox["runtime"])
+    if sandbox["single_id"] and (sandbox["uid"] or sandbox["gid"]):
+        raise ValueError(f"without subordinate ids, {name} can only run commands as root")
+    linux.mount("proc", "/proc", "proc", mounts.INERT)
+    _hide_cgroups()
+    reaper = _start_reaper() if sandbox["init"] else None
+    stage = os.path.abspath(mounts.STAGE)
+    with open(f"{stage}/config.json", "w") as file:
+        json.dump(_configuration(sandbox, mounts.stage_files(sandbox), reaper), file)
+    command = [sandbox["runtime"], *_OPTIONS[name], f"--root={stage}/state", f"--log={stage}/log", "--log-format=json"]
+    command += ["run", "--detach", f"--bundle={stage}", f"--pid-file={stage}/pid"]
+    with socket.socket(socket.AF_UNIX) as console:
+        if sandbox["terminal"]:
+            console.bind(f"{_BUNDLE}/console")
+            console.listen()
+            command.append(f"--console-socket={_BUNDLE}/console")
+        starter = os.posix_spawn(command[0], [*command, "dsh"], {"PATH": os.defpath}, setsigdef=[signal.SIGPIPE])
+        block_signals()
+        if exit_status(os.waitpid(starter, 0)[1]):
+            return _explain_failure(name, f"{stage}/log")
+        if sandbox["terminal"]:
+            socket.send_fds(link, [b"T"], socket.recv_fds(console.accept()[0], 4096, 1)[1])
+    with open(f"{stage}/pid") as pid:
+        return supervise(int(pid.read()))
+
+
+def _hide_cgroups() -> None:
+    with suppress(OSError):  # crun refuses a hybrid layout
+        linux.unmount("/sys/fs/cgroup/unified")
+    with suppress(OSError):
+        linux.restrict("/sys/fs/cgroup", linux.READ_ONLY)
+
+
+def _start_reaper() -> int:
+    """PID 1 of the namespace that the container joins. It holds no file, network or privilege."""
+    waiting, ready = os.pipe()
+    if pid := linux.clone(linux.NEW_PID | linux.NEW_MOUNTS | linux.NEW_NET):
+        os.close(ready)
+        if not os.read(waiting, 1):
+            raise ValueError("the container's init could not start")
+        return pid
+    try:
+        linux.mount("init", mounts.ROOT, "tmpfs", linux.READ_ONLY)
+        linux.change_root(mounts.ROOT)
+        linux.set_capabilities(0)
+        linux.prctl(linux.SET_DUMPABLE, 0)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        os.write(ready, b"1")
+        os.closerange(0, 2**31 - 1)
+        while True:
+            time.sleep(3600)
+    finally:
+        os._exit(1)
+
+
+def _explain_failure(name: str, log: str) -> int:
+    message = "it left no log"
+    with suppress(OSError, ValueError, IndexError), open(log) as lines:
+        message = json.loads(lines.readlines()[-1]).get("msg", "")
+    if "exec" in message and any(words in message.lower() for words in ("not found", "no such file")):
+        return NOT_FOUND
+    if "exec" in message and any(words in message.lower() for words in ("permission denied", "is a directory")):
+        return CANNOT_RUN
+    raise ValueError(f"{name}: {message}")
+
+
+def _configuration(sandbox: Sandbox, places: list[str], reaper: int | None) -> dict[str, Any]:
+    confined = not sandbox["privileged"]
+    held = linux.capabilities()
+    names = [name for bit, name in enumerate(_ALL_CAPABILITIES.split()) if held >> bit & 1]
+    bounding = [f"CAP_{name}" for name in names if name in restrictions.CAPABILITIES or not confined]
+    active = [] if sandbox["uid"] else bounding
+    rows, columns = sandbox["terminal"] or (0, 0)
+    binds = [
+        _mount(
+            mount["target"], "bind", "rbind", "ro" if mount.get("read_only") else "rw", source=os.path.abspath(place)
+        )
+        for mount, place in zip(sandbox["mounts"], places, strict=True)
+    ]
+    pid = {"type": "pid", "path": f"/proc/{reaper}/ns/pid"} if reaper else {"type": "pid"}
+    return {
+        "ociVersion": "1.0.2",
+        "hostname": sandbox["hostname"],
+        "root": {"path": os.path.abspath(mounts.ROOT)},
+        "process": {
+            "args": [os.fsdecode(word) for word in sandbox["args"]],
+            "env": [os.fsdecode(name + b"=" + value) for name, value in sandbox["env"].items()],
+            "cwd": sandbox["workdir"],
+            "user": {"uid": sandbox["uid"], "gid": sandbox["gid"], "additionalGids": sandbox["groups"], "umask": 0o22},
+            "terminal": bool(sandbox["terminal"]),
+            "consoleSize": {"height": rows, "width": columns},
+            "noNewPrivileges": confined,
+            "capabilities": {"bounding": bounding, "permitted": active, "effective": active},
+        },
+        "mounts": [
+            _mount("/proc", "proc", "nosuid", "nodev", "noexec"),
+            _mount("/dev", "tmpfs", "nosuid", "mode=755", "size=65536k"),
+            _mount("/dev/pts", "devpts", "nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620"),
+            _mount("/dev/shm", "tmpfs", "nosuid", "nodev", "mode=1777"),
+            _mount("/sys", "bind", "rbind", "ro", source=mounts.stage_sys()),
+            *binds,
+        ],
+        "linux": {
+            "namespaces": [pid, {"type": "mount"}, {"type": "ipc"}, {"type": "uts"}],
+            "maskedPaths": restrictions.MASKED_PATHS,
+            "readonlyPaths": restrictions.READ_ONLY_PATHS,
+            "seccomp": {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": _filter(confined, sandbox["single_id"])},
+        },
+    }
+
+
+def _mount(target: str, kind: str, *options: str, source: str = "") -> dict[str, Any]:
+    return {"destination": target, "type": kind, "source": source or kind, "options": options}
+
+
+def _filter(deny: bool, pretend: bool) -> list[dict[str, Any]]:
+    def rule(names: tuple[str, ...], number: int, **first_argument: object) -> dict[str, Any]:
+        arguments = [{"index": 0, **first_argument}] if first_argument else []
+        return {"names": names, "action": "SCMP_ACT_ERRNO", "errnoRet": number, "args": arguments}
+
+    rules = [rule(restrictions.PRETENDED_CALLS, 0)] if pretend else []
+    if deny:
+        flags = [1 << bit for bit in range(32) if restrictions.NAMESPACE_FLAGS >> bit & 1]
+        rules += [rule(restrictions.DENIED_CALLS, errno.EPERM), rule(("clone3",), errno.ENOSYS)]
+        rules += [rule(("clone",), errno.EPERM, op="SCMP_CMP_MASKED_EQ", value=flag, valueTwo=flag) for flag in flags]
+        for family in restrictions.DENIED_SOCKET_FAMILIES:
+            rules.append(rule(("socket",), errno.EPERM, op="SCMP_CMP_EQ", value=family))
+    return rules

@@ -1,0 +1,57 @@
+"""What a container may not do. The built-in launcher and OCI runtimes both read these lists."""
+
+from __future__ import annotations
+
+from dsh.engine.sandbox.syscall_numbers import NUMBERS
+
+# Docker's defaults, less MKNOD (no cgroup guards devices here) and NET_RAW (the network may be the host's).
+CAPABILITIES = {
+    "CHOWN": 0,
+    "DAC_OVERRIDE": 1,
+    "FOWNER": 3,
+    "FSETID": 4,
+    "KILL": 5,
+    "SETGID": 6,
+    "SETUID": 7,
+    "SETPCAP": 8,
+    "NET_BIND_SERVICE": 10,
+    "SYS_CHROOT": 18,
+    "AUDIT_WRITE": 29,
+    "SETFCAP": 31,
+}
+DEVICES = {"null": (1, 3), "zero": (1, 5), "full": (1, 7), "random": (1, 8), "urandom": (1, 9), "tty": (5, 0)}
+MASKED_PATHS = (
+    "/proc/acpi",
+    "/proc/asound",
+    "/proc/interrupts",
+    "/proc/kcore",
+    "/proc/keys",
+    "/proc/latency_stats",
+    "/proc/sched_debug",
+    "/proc/scsi",
+    "/proc/timer_list",
+    "/proc/timer_stats",
+    "/sys/devices/virtual/powercap",
+    "/sys/firmware",
+    "/sys/fs/cgroup",
+)
+READ_ONLY_PATHS = ("/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger")
+
+# With one id, these cannot work. They report success, so that package managers carry on.
+PRETENDED_CALLS = (
+    "chown",
+    "fchown",
+    "fchownat",
+    "lchown",
+    "setgid",
+    "setgroups",
+    "setregid",
+    "setresgid",
+    "setresuid",
+    "setreuid",
+    "setuid",
+)
+_JUDGED_APART = ("clone", "clone3", "socket")
+DENIED_CALLS = tuple(name for name in NUMBERS if name not in PRETENDED_CALLS + _JUDGED_APART)
+NAMESPACE_FLAGS = 0x7E020000  # which `clone` may not set; `clone3` hides its flags, so it looks unimplemented
+DENIED_SOCKET_FAMILIES = (38, 40)  # the kernel's crypto interface, and vsock, which no network namespace confines

@@ -1,0 +1,122 @@
+"""Run a command to its end, its output streaming to the store and to whoever watches."""
+
+from __future__ import annotations
+
+import os
+import select
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from dsh.engine.files.blobs import NOTHING, Blobs, BlobWriter
+from dsh.engine.requests import Outcome, Output, Run
+from dsh.engine.sandbox.containers import Process
+from dsh.engine.wire import Channel
+from dsh.engine.worker.preparation import Preparation
+from dsh.engine.worker.workshop import Workshop
+from dsh.schema.masking import Masker, StreamMasker
+from dsh.schema.values import encode
+
+_READ_SIZE = 64 * 1024
+_KILLED = range(129, 160)
+
+
+def run_command(workshop: Workshop, parameters: Mapping[str, Any], channel: Channel) -> object:
+    run = Run.from_data(parameters["run"])
+    key = run.key(workshop.ids.name, workshop.runtime)
+    with ExitStack() as cleanup:
+        cleanup.enter_context(workshop.locks.hold(key, channel.cancellation))
+        if parameters["reuse"] and (known := workshop.store.result(key)):
+            channel.send("cached")
+            return known
+        preparation = Preparation(workshop, run, channel.cancellation, cleanup)
+        sandbox = preparation.describe(parameters["secrets"])
+        masker = Masker(map(encode, parameters["masked"]))
+        recorder = _Recorder(workshop.blobs, masker, channel if parameters["watched"] else None, cleanup)
+
+        with ExitStack() as theirs:
+            pipes = [os.pipe() for _ in range(3)]
+            stdio = [pipes[0][0], pipes[1][1], pipes[2][1]]
+            stdin = cleanup.enter_context(open(pipes[0][1], "wb", buffering=0))
+            outputs = [cleanup.enter_context(open(pipe[0], "rb", buffering=0)).fileno() for pipe in pipes[1:]]
+            for descriptor in stdio:
+                theirs.callback(os.close, descriptor)
+                if sandbox["uid"] and not sandbox["single_id"]:  # or the user could not open /dev/stdout
+                    os.fchown(descriptor, sandbox["uid"], sandbox["gid"])
+            process = workshop.launcher.start(sandbox, stdio)
+        with process, channel.cancellation.on_cancel(process.kill):
+            status = _pump(process, _Feeder(stdin, workshop.blobs.chunks(run.stdin or NOTHING)), outputs, recorder)
+        channel.cancellation.check()
+
+        if not run.accepts(status):
+            return Outcome(status, recorder.finish(), None, [None] * len(run.mounts))
+        outcome = Outcome(status, recorder.finish(), *preparation.results())
+        if status not in _KILLED:
+            workshop.store.record(key, outcome)
+        return outcome
+
+
+class _Recorder:
+    def __init__(self, blobs: Blobs, masker: Masker, watcher: Channel | None, cleanup: ExitStack) -> None:
+        self._watcher = watcher
+        self._maskers = StreamMasker(masker), StreamMasker(masker)
+        *self._streams, self._order = (cleanup.enter_context(BlobWriter(blobs)) for _ in range(3))
+
+    def write(self, stream: int, data: bytes) -> None:
+        self._keep(stream, self._maskers[stream].feed(data))
+
+    def finish(self) -> Output:
+        for stream, masker in enumerate(self._maskers):
+            self._keep(stream, masker.finish())
+        stdout, stderr = self._streams
+        order = self._order.finish() if stdout.size and stderr.size else NOTHING
+        return Output(stdout.finish(), stderr.finish(), order, stdout.size, stderr.size)
+
+    def _keep(self, stream: int, data: bytes) -> None:
+        if data:
+            self._streams[stream].write(data)
+            self._order.write(struct.pack("!i", -len(data) if stream else len(data)))
+            if self._watcher is not None:
+                self._watcher.send("output", payload=data)
+
+
+class _Feeder:
+    """Standard input. It is a pipe, since a command could reopen a file of the store for writing."""
+
+    def __init__(self, pipe: Any, chunks: Iterator[bytes]) -> None:
+        self.pipe, self._chunks = pipe, chunks
+        self._rest = memoryview(b"")
+        os.set_blocking(pipe.fileno(), False)
+
+    def feed(self) -> bool:
+        """Whether there is more to write."""
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        with suppress(BrokenPipeError):
+            if self._rest:
+                self._rest = self._rest[self.pipe.write(self._rest) or 0 :]
+                return True
+        return False
+
+
+def _pump(process: Process, feeder: _Feeder, outputs: list[int], recorder: _Recorder) -> int:
+    poller = select.poll()
+    poller.register(feeder.pipe, select.POLLOUT)
+    for descriptor in (*outputs, process.link.fileno()):
+        poller.register(descriptor, select.POLLIN)
+    # Once it has ended, take only what is waiting: a pipe may have been passed to something that lives on.
+    while ready := poller.poll(None if process.status is None else 0):
+        for descriptor, _ in ready:
+            if descriptor in outputs:
+                data = os.read(descriptor, _READ_SIZE)
+                recorder.write(outputs.index(descriptor), data)
+                finished = not data
+            elif descriptor == process.link.fileno():
+                process.receive()
+                finished = process.status is not None
+            elif finished := not feeder.feed():
+                feeder.pipe.close()
+            if finished:
+                poller.unregister(descriptor)
+    assert process.status is not None
+    return process.status

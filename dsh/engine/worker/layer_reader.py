@@ -1,0 +1,91 @@
+"""Read what a command left in an overlay's upper folder, and apply it to the tree below."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+
+from dsh.engine.files.blobs import CHUNK
+from dsh.engine.files.entries import DIRECTORY, FIFO, FILE, LINKED, STAMPED, SYMLINK, Entry, pack_xattrs
+from dsh.engine.files.trees import Trees
+from dsh.engine.ids import IdMapping
+from dsh.engine.worker.layer_writer import make_whiteout
+from dsh.schema.cancellation import Cancellation
+
+_OPAQUE = "user.overlay.opaque"
+
+
+class LayerReader:
+    def __init__(self, trees: Trees, ids: IdMapping, cancellation: Cancellation) -> None:
+        self._trees, self._ids, self._cancellation = trees, ids, cancellation
+        self._linked: dict[int, str] = {}
+        self.files: dict[str, str] = {}  # a path for each digest
+        self.weight = 0
+
+    def read(self, folder: str, before: Entry | None, only_mounted_in: set[str]) -> Entry:
+        """A folder in `only_mounted_in` held a mount point, which alone does not count as a change."""
+        self._cancellation.check()
+        xattrs = _xattrs(folder)
+        old = {} if xattrs.get(_OPAQUE) == b"y" else self._trees.list(before)
+        directory = self._entry(DIRECTORY, os.lstat(folder), before, xattrs)
+        tree = dict(old)
+        for child in list(os.scandir(folder)):
+            existing = tree.pop(child.name, None)
+            if child.is_dir(follow_symlinks=False):
+                tree[child.name] = self.read(child.path, existing, only_mounted_in)
+            elif entry := self._read_leaf(child.path, child.stat(follow_symlinks=False), existing):
+                tree[child.name] = entry
+        self.weight += directory.weight
+        if before is not None and before.kind == DIRECTORY and tree == self._trees.list(before):
+            directory = directory._replace(ref=before.ref, size=before.size)
+            same = directory._replace(mtime=before.mtime, flags=before.flags) == before
+            return before if same and folder in only_mounted_in else directory
+        return self._trees.directory(tree, directory)
+
+    def _read_leaf(self, path: str, info: os.stat_result, before: Entry | None) -> Entry | None:
+        self.weight += Entry(FILE, 0, size=info.st_size).weight
+        if stat.S_ISREG(info.st_mode):
+            entry = self._entry(FILE, info, before, _xattrs(path))
+            flags = entry.flags | (LINKED if info.st_nlink > 1 else 0)
+            return entry._replace(size=info.st_size, ref=self._digest(path, info), flags=flags)
+        if stat.S_ISLNK(info.st_mode):
+            return self._entry(SYMLINK, info, before, {})._replace(ref=os.readlink(path))
+        if stat.S_ISFIFO(info.st_mode):
+            return self._entry(FIFO, info, before, {})
+        if not (stat.S_ISCHR(info.st_mode) and info.st_rdev == 0):  # a socket or a device, which no snapshot keeps
+            os.unlink(path)
+            if before is not None:
+                make_whiteout(path)
+        return None
+
+    def _entry(self, kind: str, info: os.stat_result, before: Entry | None, xattrs: dict[str, bytes]) -> Entry:
+        uid, gid, flags = info.st_uid, info.st_gid, 0
+        if before is not None and before.kind == kind:
+            if not self._ids.holds(before.uid, before.gid):  # on disk it could only belong to root
+                uid, gid = before.uid, before.gid
+            if before.mtime == info.st_mtime_ns:
+                flags = before.flags & STAMPED
+        packed = pack_xattrs(xattrs) if xattrs else ""
+        return Entry(kind, stat.S_IMODE(info.st_mode), uid, gid, 0, info.st_mtime_ns, "", packed, flags)
+
+    def _digest(self, path: str, info: os.stat_result) -> str:
+        if info.st_ino in self._linked:
+            return self._linked[info.st_ino]
+        content = hashlib.sha256()
+        source = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        try:
+            while chunk := os.read(source, min(CHUNK, info.st_size + 1)):
+                self._cancellation.check()
+                content.update(chunk)
+        finally:
+            os.close(source)
+        digest = content.hexdigest()
+        self.files[digest] = path
+        if info.st_nlink > 1:
+            self._linked[info.st_ino] = digest
+        return digest
+
+
+def _xattrs(path: str) -> dict[str, bytes]:
+    return {name: os.getxattr(path, name) for name in os.listxattr(path)}

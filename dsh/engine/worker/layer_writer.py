@@ -1,0 +1,92 @@
+"""Write the difference between two trees as an overlay layer. Names come from trees, so none can lead outside."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import stat
+import time
+from contextlib import suppress
+
+from dsh.engine.files.blobs import CHUNK, Blobs
+from dsh.engine.files.entries import DIRECTORY, FILE, HOST, LINKED, SYMLINK, Entry, unpack_xattrs
+from dsh.engine.files.trees import Trees
+from dsh.engine.ids import IdMapping
+from dsh.schema.cancellation import Cancellation
+
+
+class LayerWriter:
+    def __init__(self, trees: Trees, blobs: Blobs, ids: IdMapping, cancellation: Cancellation) -> None:
+        self._trees, self._blobs, self._ids, self._cancellation = trees, blobs, ids, cancellation
+        self._now = time.time_ns()
+        self._links: dict[Entry, str] = {}
+        self.staged: dict[str, str] = {}  # by digest, files that may be moved in rather than copied
+        self.moved: dict[str, str] = {}  # by digest, where those now are
+        self.weight = 0
+
+    def write(self, folder: str, before: Entry | None, after: Entry) -> Entry:
+        """Fill a new folder. Returns `after` with the times that its new files were given."""
+        self._cancellation.check()
+        os.mkdir(folder, 0o700)
+        old, new = self._trees.list(before), self._trees.list(after)
+        for name in old.keys() - new.keys():
+            make_whiteout(f"{folder}/{name}")
+        timed = {}
+        for name, entry in new.items():
+            if entry != (existing := old.get(name)):
+                written = self._write_entry(f"{folder}/{name}", existing, entry)
+                if written != entry:
+                    timed[name] = written
+        directory = self._trees.directory({**new, **timed}, after) if timed else after
+        return self.set_attributes(folder, directory)
+
+    def _write_entry(self, path: str, before: Entry | None, entry: Entry) -> Entry:
+        if entry.kind == DIRECTORY:
+            self.weight += entry.weight - entry.size
+            return self.write(path, before, entry)
+        self.weight += entry.weight
+        if entry.flags & LINKED and (first := self._links.setdefault(entry, path)) != path:
+            os.link(first, path, follow_symlinks=False)
+            return entry
+        if entry.kind == SYMLINK:
+            os.symlink(entry.ref, path)
+        elif entry.kind != FILE:
+            os.mkfifo(path)
+        elif staged := self.staged.pop(entry.ref, None):
+            os.rename(staged, path)
+            self.moved[entry.ref] = path
+        else:
+            self._copy(entry.ref, path)
+        return self.set_attributes(path, entry)
+
+    def _copy(self, digest: str, path: str) -> None:
+        """A hard link would be quicker, but programs such as gzip refuse a file that has one."""
+        moved = self.moved.get(digest)
+        with open(moved, "rb") if moved else self._blobs.open(digest) as source, open(path, "xb") as target:
+            if not isinstance(source, io.BytesIO) and not digest.startswith(HOST):
+                with suppress(OSError):  # some file systems lack it; the plain copy goes on from there
+                    while os.copy_file_range(source.fileno(), target.fileno(), 64 * CHUNK):
+                        self._cancellation.check()
+            while chunk := source.read(CHUNK // 16):
+                self._cancellation.check()
+                target.write(chunk)
+
+    def set_attributes(self, path: str, entry: Entry) -> Entry:
+        if (entry.uid or entry.gid) and self._ids.holds(entry.uid, entry.gid):
+            os.lchown(path, entry.uid, entry.gid)
+        if entry.kind != SYMLINK:
+            os.chmod(path, entry.mode)
+            for name, value in unpack_xattrs(entry.xattrs).items() if entry.xattrs else ():
+                try:
+                    os.setxattr(path, name, value)
+                except OSError as error:
+                    if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.EINVAL):
+                        raise
+        mtime = self._now if entry.mtime is None else entry.mtime
+        os.utime(path, ns=(mtime, mtime), follow_symlinks=False)
+        return entry._replace(mtime=mtime) if entry.mtime is None else entry
+
+
+def make_whiteout(path: str) -> None:
+    os.mknod(path, stat.S_IFCHR, 0)

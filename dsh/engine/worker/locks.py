@@ -1,0 +1,57 @@
+"""Locks by name, across threads and processes. The kernel frees a dead process's.
+
+They are taken in one order: a step's, then its cache volumes' by name.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dsh.engine.store import Store
+from dsh.schema.cancellation import Cancellation
+
+
+class Locks:
+    """Each name is one byte of one file, so no lock files pile up."""
+
+    def __init__(self, store: Store) -> None:
+        self._path = store.path("locks")
+
+    @contextmanager
+    def hold(self, name: str, cancellation: Cancellation, shared: bool = False) -> Iterator[None]:
+        with self._open() as file:
+            while not _take(file, name, shared):
+                cancellation.sleep(0.02)
+            yield
+
+    @contextmanager
+    def hold_first_free(self, name: str) -> Iterator[int]:
+        """Hold the lowest numbered variant of a name that nobody else holds."""
+        with self._open() as file:
+            number = 0
+            while not _take(file, f"{name}-{number}" if number else name, shared=False):
+                number += 1
+            yield number
+
+    @contextmanager
+    def _open(self) -> Iterator[int]:
+        file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            yield file
+        finally:
+            os.close(file)
+
+
+def _take(file: int, name: str, shared: bool) -> bool:
+    offset = int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
+    try:
+        request = struct.pack("hhqqi4x", fcntl.F_RDLCK if shared else fcntl.F_WRLCK, os.SEEK_SET, offset, 1, 0)
+        fcntl.fcntl(file, fcntl.F_OFD_SETLK, request)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True

@@ -1,0 +1,80 @@
+"""Serve the engine over standard input and output until they close, then kill all that was started."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dsh.engine.sandbox import linux
+from dsh.engine.sandbox.containers import Launcher
+from dsh.engine.worker.identity import assume_root
+from dsh.schema.errors import DshError
+
+if TYPE_CHECKING:
+    from dsh.engine.wire import Channel
+    from dsh.engine.worker.workshop import Workshop
+
+_JOBS = {
+    "run": "dsh.engine.worker.commands:run_command",
+    "terminal": "dsh.engine.worker.terminals:run_terminal",
+    "pull": "dsh.engine.worker.pulling:pull_image",
+    "read": "dsh.engine.worker.main:read_blob",
+    "describe": "dsh.engine.worker.main:describe",
+}
+
+
+def main(store_root: str, runtime: str) -> None:
+    os.closerange(3, 2**31 - 1)
+    reading, writing = os.dup(0), os.dup(1)
+    for number in (0, 1):
+        os.dup2(os.open(os.devnull, os.O_RDWR), number)
+    os.chdir("/")
+    os.umask(0o022)
+    sys.setrecursionlimit(20_000)  # directories nest up to 2,048 deep
+    workshop = _open_workshop(os.path.realpath(store_root), runtime)
+
+    from dsh.engine.wire import Peer
+
+    Peer(reading, writing, {name: _handler(workshop, job) for name, job in _JOBS.items()}, first_number=2).serve()
+    if not isinstance(workshop, DshError):
+        workshop.close()
+    os._exit(0)
+
+
+def _open_workshop(store_root: str, runtime: str) -> Workshop | DshError:
+    try:
+        linux.prctl(linux.SET_NAME, b"dsh-worker")
+        ids = assume_root()
+        launcher = Launcher(store_root)
+    except (OSError, KeyError) as error:
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else f"{error} is not supported"
+        return DshError(f"containers cannot start on this machine ({cause})", "`dsh doctor` says how to mend it.")
+    from dsh.engine.worker.workshop import Workshop  # while the launcher starts
+
+    try:
+        return Workshop(store_root, ids, launcher, runtime)
+    except DshError as error:
+        return error
+
+
+def _handler(workshop: Workshop | DshError, job: str) -> Callable[[Any, Channel], object]:
+    def handle(parameters: Any, channel: Channel) -> object:
+        if isinstance(workshop, DshError):
+            raise workshop
+        module, _, name = job.partition(":")
+        return getattr(import_module(module), name)(workshop, parameters, channel)
+
+    return handle
+
+
+def read_blob(workshop: Workshop, digest: str, channel: Channel) -> None:
+    for chunk in workshop.blobs.chunks(digest):
+        channel.cancellation.check()
+        channel.send("output", payload=chunk)
+
+
+def describe(workshop: Workshop, parameters: None, channel: Channel) -> Mapping[str, str]:
+    return {"ids": workshop.ids.kind}

@@ -1,0 +1,211 @@
+"""Apply an image layer's tar archive to a tree.
+
+Entries only ever change the tree in memory, and content goes to numbered scratch files. No name from an archive is
+used as a path here, so nothing in a layer can write outside it.
+"""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import io
+import os
+import posixpath
+import tarfile
+import zlib
+from typing import IO, Any, BinaryIO, cast
+
+from dsh.engine.files.blobs import CHUNK
+from dsh.engine.files.entries import DIRECTORY, FIFO, FILE, LINKED, SYMLINK, Entry, pack_xattrs
+from dsh.engine.files.paths import Parts, Place, resolve
+from dsh.engine.files.trees import EMPTY, Trees
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.errors import DshError
+from dsh.schema.values import encode
+
+_WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
+_XATTR = "SCHILY.xattr."
+_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_LONGEST_PATH = 4096
+
+
+class _Folder:
+    """A directory that is being changed."""
+
+    def __init__(self, trees: Trees, entry: Entry) -> None:
+        self._trees = trees
+        self.entry = entry
+        self.children: dict[str, Entry | _Folder] = dict(trees.list(entry))
+        self.added: set[str] = set()  # by this layer, which its own whiteouts spare
+
+    def get(self, name: str) -> Entry | None:
+        child = self.children.get(name)
+        return child.entry if isinstance(child, _Folder) else child
+
+    def enter(self, name: str) -> _Folder:
+        child = self.children.get(name, EMPTY._replace(mtime=0))
+        if not isinstance(child, _Folder):
+            self.children[name] = child = _Folder(self._trees, child)
+        return child
+
+    def hide_lower(self, name: str) -> None:
+        if name not in self.added:
+            self.children.pop(name, None)
+        elif isinstance(child := self.children.get(name), _Folder):
+            for inner in list(child.children):
+                child.hide_lower(inner)
+
+    def freeze(self) -> Entry:
+        tree = {name: child.freeze() if isinstance(child, _Folder) else child for name, child in self.children.items()}
+        return self._trees.directory(tree, self.entry)
+
+
+class Unpacker:
+    def __init__(self, trees: Trees, below: Entry, staging: str, cancellation: Cancellation) -> None:
+        self._root = _Folder(trees, below)
+        self._staging, self._cancellation = staging, cancellation
+        self._last: tuple[str, _Folder] | None = None
+        self.staged: dict[str, str] = {}
+
+    def apply(self, blob: BinaryIO) -> Entry:
+        import zstandard
+
+        try:
+            with tarfile.open(fileobj=_decompressed(blob), mode="r:", errors="surrogateescape") as archive:
+                while member := archive.next():
+                    self._cancellation.check()
+                    self._apply(member, archive)
+                    archive.members.clear()  # type: ignore[attr-defined]
+        except (tarfile.TarError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError, EOFError, ValueError) as error:
+            if str(error) != "empty file":
+                raise DshError(
+                    f"a layer is not a valid archive: {error}", "Rebuild or push the image again."
+                ) from error
+        return self._root.freeze()
+
+    def _apply(self, member: tarfile.TarInfo, archive: tarfile.TarFile) -> None:
+        if len(member.name) > _LONGEST_PATH:
+            raise ValueError("it holds a path that is too long")
+        parent, name = posixpath.split(_clean(member.name))
+        if not name:
+            if member.isdir():
+                self._root.entry = _entry(DIRECTORY, member)
+            return
+        folder = self._folder(parent)
+        existing = folder.get(name)
+        if name.startswith(_WHITEOUT):
+            for hidden in list(folder.children) if name == _OPAQUE else [name.removeprefix(_WHITEOUT)]:
+                folder.hide_lower(hidden)
+            self._last = None
+            return
+        if len(encode(name)) > 255 or "\0" in name + member.linkname:
+            raise ValueError("it holds a name that no file can have")
+        folder.added.add(name)
+        if existing is not None and existing.kind in (DIRECTORY, SYMLINK):
+            self._last = None
+        if member.isdir():
+            if existing is not None and existing.kind != DIRECTORY:
+                del folder.children[name]
+            folder.enter(name).entry = _entry(DIRECTORY, member)
+        elif member.isreg():
+            digest = self._stage(cast(IO[bytes], archive.extractfile(member)))
+            folder.children[name] = _entry(FILE, member)._replace(size=member.size, ref=digest)
+        elif member.islnk():
+            folder.children[name] = self._link(member.linkname)
+        elif member.issym() and member.linkname:
+            folder.children[name] = _entry(SYMLINK, member)._replace(mode=0o777, ref=member.linkname, xattrs="")
+        elif member.isfifo():
+            folder.children[name] = _entry(FIFO, member)._replace(xattrs="")
+        else:
+            folder.children.pop(name, None)  # a device
+
+    def _locate(self, path: str, follow: bool) -> Place:
+        return resolve(lambda parts, _, name: self._descend(parts).get(name), EMPTY, path, follow)
+
+    def _descend(self, parts: Parts, adding: bool = False) -> _Folder:
+        folder = self._root
+        for name in parts:
+            if adding:
+                folder.added.add(name)
+            folder = folder.enter(name)
+        return folder
+
+    def _folder(self, path: str) -> _Folder:
+        if self._last is None or self._last[0] != path:
+            place = self._locate(path, follow=True)
+            if place.entry is not None and place.entry.kind != DIRECTORY:
+                raise ValueError(f"it puts files in {path}, which is not a directory")
+            self._last = path, self._descend(place.parts, adding=True)
+        return self._last[1]
+
+    def _link(self, target: str) -> Entry:
+        parts, entry = self._locate(_clean(target), follow=False)
+        if entry is None or entry.kind == DIRECTORY:
+            raise ValueError(f"it has a hard link to {target}, which is no file of the image")
+        self._descend(parts[:-1]).children[parts[-1]] = linked = entry._replace(flags=LINKED)
+        return linked
+
+    def _stage(self, source: IO[bytes]) -> str:
+        content = hashlib.sha256()
+        path = f"{self._staging}/{len(self.staged)}"
+        with open(path, "wb") as target:
+            while chunk := source.read(CHUNK):
+                self._cancellation.check()
+                content.update(chunk)
+                target.write(chunk)
+        digest = content.hexdigest()
+        if self.staged.setdefault(digest, path) != path:
+            os.unlink(path)
+        return digest
+
+
+def _clean(name: str) -> str:
+    return posixpath.normpath("/" + name.lstrip("/"))
+
+
+def _entry(kind: str, member: tarfile.TarInfo) -> Entry:
+    xattrs = {
+        key.removeprefix(_XATTR): encode(value) for key, value in member.pax_headers.items() if key.startswith(_XATTR)
+    }
+    if not (0 <= member.uid < 2**32 - 1 and 0 <= member.gid < 2**32 - 1 and abs(member.mtime) < 2**40):
+        raise ValueError(f"{member.name} has an owner or time that is out of range")
+    mtime = int(member.mtime) * 10**9 + round(member.mtime % 1 * 10**6) * 1000
+    return Entry(kind, member.mode & 0o7777, member.uid, member.gid, 0, mtime, "", pack_xattrs(xattrs))
+
+
+def _decompressed(blob: BinaryIO) -> Any:
+    """By its first bytes, since registries hold layers whose media type is wrong."""
+    magic = blob.read(4)
+    blob.seek(0)
+    if magic.startswith(_GZIP):
+        return _Forward(gzip.GzipFile(fileobj=blob))
+    if magic == _ZSTD or magic[1:] == b"\x2a\x4d\x18":  # or a frame that zstd skips
+        import zstandard
+
+        return _Forward(zstandard.ZstdDecompressor().stream_reader(blob, read_across_frames=True))
+    return _Forward(blob)
+
+
+class _Forward:
+    """A stream that tarfile can treat as a file, since it only skips ahead. Its own stream mode copies far more."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = io.BufferedReader(stream, CHUNK)
+        self._position = 0
+
+    def read(self, size: int) -> bytes:
+        data = self._stream.read(size)
+        self._position += len(data)
+        return data
+
+    def tell(self) -> int:
+        return self._position
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, position: int) -> None:
+        if position < self._position:
+            raise ValueError("its entries overlap")
+        while self._position < position and self.read(min(CHUNK, position - self._position)):
+            pass

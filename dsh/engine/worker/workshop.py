@@ -1,0 +1,41 @@
+"""The parts that the worker's jobs share."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import suppress
+
+from dsh.engine.files.blobs import Blobs
+from dsh.engine.files.trees import Trees
+from dsh.engine.ids import IdMapping
+from dsh.engine.sandbox.containers import Launcher
+from dsh.engine.scratch import Scratch
+from dsh.engine.store import Store
+from dsh.engine.worker.layers import Layers
+from dsh.engine.worker.locks import Locks
+from dsh.schema.errors import DshError
+
+
+class Workshop:
+    def __init__(self, store_root: str, ids: IdMapping, launcher: Launcher, runtime: str) -> None:
+        self.ids = ids
+        self.launcher = launcher
+        self.runtime = runtime
+        self.store = Store(store_root)
+        self.scratch = Scratch(self.store)
+        self.locks = Locks(self.store)
+        self.trees = Trees(self.store)
+        self.blobs = Blobs(self.store, self.scratch)
+        self.layers = Layers(self.store, self.scratch, self.trees, self.blobs, ids)
+        self._sweeper = threading.Thread(target=self._sweep)
+        self._sweeper.start()
+
+    def _sweep(self) -> None:
+        with suppress(OSError, DshError):  # the next worker tries again
+            self.scratch.sweep()
+
+    def close(self) -> None:
+        self.launcher.close()
+        self._sweeper.join()
+        self.scratch.close()
+        self.store.close()

@@ -1,0 +1,234 @@
+"""Run a command in a Container, and read what it did."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+
+from dsh.engine import requests
+from dsh.engine.client import Engine
+from dsh.engine.files.entries import FILE, Entry
+from dsh.engine.registry import platforms
+from dsh.engine.requests import Outcome, Output, Run
+from dsh.objects.container import configuration
+from dsh.objects.container.editor import ContainerEditor
+from dsh.objects.container.state import Container
+from dsh.objects.secret import Secret, keyed_value
+from dsh.schema.context import Context
+from dsh.schema.declare import function, scalar_type
+from dsh.schema.effects import HOST_NETWORK, PRIVILEGE
+from dsh.schema.errors import CommandFailed, DshError
+from dsh.schema.values import String, TextStream, decode, encode
+from dsh.syntax.quoting import quote
+
+PARAMETERS = configuration.PARAMETERS
+_ALPINE = "container | from alpine"
+_TAIL_BYTES, _TAIL_LINES = 8000, 30
+
+
+@scalar_type
+class ReturnType(String):
+    """Which exit statuses a command may end with."""
+
+    values = ("SUCCESS", "FAILURE", "ANY")
+
+
+SUCCESS = ReturnType("SUCCESS")
+
+
+def request_for(
+    ctx: Context, container: Container, args: Sequence[str], privileged: bool
+) -> tuple[Run, dict[str, str]]:
+    """A request to run a command, and the values of the secrets that it names."""
+    values: dict[str, str] = {}
+
+    def key_for(secret: Secret) -> str:
+        key, value = keyed_value(ctx, secret)
+        while values.setdefault(key, value) != value:  # two secrets may share a --cache-key
+            key += "+"
+        return key
+
+    mounts = [
+        requests.Mount(
+            mount.path,
+            mount.kind,
+            mount.source,
+            mount.read_only,
+            key_for(mount.secret) if mount.secret else mount.key,
+            mount.sharing,
+            mount.size,
+            mount.owner,
+            mount.mode,
+        )
+        for mount in container.mounts
+    ]
+    run = Run(
+        container.root,
+        list(args),
+        env=sorted(container.env.items()),
+        workdir=container.absolute("."),
+        user=container.user,
+        mounts=mounts,
+        secret_env=[(name, key_for(secret)) for name, secret in sorted(container.secret_env.items())],
+        volatile_env=sorted(container.volatile_env.items()),
+        network=_network(ctx, args),
+        privileged=privileged,
+    )
+    return run, values
+
+
+def _network(ctx: Context, args: Sequence[str]) -> str:
+    network = ctx.session.settings.network
+    if network == "host" and not ctx.session.policy.permits(ctx.caller, HOST_NETWORK, " ".join(map(quote, args))):
+        return "none"
+    return network
+
+
+def after(container: Container, outcome: Outcome) -> Container:
+    mounts = tuple(
+        mount._replace(source=changed) if changed else mount
+        for mount, changed in zip(container.mounts, outcome.mounts, strict=True)
+    )
+    return container._replace(root=outcome.root or container.root, mounts=mounts)
+
+
+@function(
+    example=f"{_ALPINE} | with-exec sh -c 'echo hi > /a' | file /a | contents",
+    output="hi",
+    flag_effects={"insecure-root-capabilities": PRIVILEGE},
+    fresh="no-cache",
+    added=["no-cache"],
+    step=True,
+)
+def with_exec(
+    self: Container,
+    ctx: Context,
+    args: list[str],
+    *,
+    use_entrypoint: bool = False,
+    stdin: str = "",
+    redirect_stdin: str = "",
+    redirect_stdout: str = "",
+    redirect_stderr: str = "",
+    expect: ReturnType = SUCCESS,
+    insecure_root_capabilities: bool = False,
+    expand: bool = False,
+    no_init: bool = False,
+    no_cache: bool = False,
+) -> Container:
+    """Run a command, and keep what it writes. No shell reads the words: for that, use `sh -c`.
+
+    use_entrypoint: Put the entrypoint before the command.
+    stdin: Text for its standard input.
+    redirect_stdin: A file in the container to use as standard input.
+    redirect_stdout: Also write its standard output to this file in the container.
+    redirect_stderr: Also write its standard error to this file in the container.
+    expect: Which exit statuses are not an error.
+    no_init: Run it as PID 1, with nothing to reap orphans.
+    no_cache: Run it each time that it is written.
+    """
+    engine = ctx.session.part(Engine)
+    command = [self.expanded(word, expand) for word in args] or list(self.default_args)
+    if use_entrypoint:
+        command[:0] = self.entrypoint
+    if not command:
+        raise DshError("there is no command to run", "Give one, as in `with-exec echo hi`.")
+    if stdin and redirect_stdin:
+        raise DshError("--stdin and --redirect-stdin both give the standard input", "Keep one of them.")
+    source = engine.blobs.put(encode(stdin)) if stdin else ""
+    if redirect_stdin:
+        source = ContainerEditor(ctx, self).find(self.expanded(redirect_stdin, expand), FILE)[1].ref
+    run, secrets = request_for(ctx, self, command, insecure_root_capabilities)
+    nonce = ctx.record.nonce if ctx.record and no_cache else ""
+    run = run._replace(stdin=source, init=not no_init, expect=expect, nonce=nonce)
+    outcome = engine.run(run, secrets, ctx.cancellation, ctx.activity)
+    output = outcome.output
+    assert output is not None
+    if not run.accepts(outcome.status):
+        raise _failure(ctx, self, run, outcome.status, output)
+
+    result = after(self, outcome)._replace(status=outcome.status, output=output)
+    for path, digest, size in (
+        (redirect_stdout, output.stdout, output.stdout_size),
+        (redirect_stderr, output.stderr, output.stderr_size),
+    ):
+        if path:
+            editor = ContainerEditor(ctx, result)
+            editor.add_file(self.expanded(path, expand), Entry(FILE, 0o644, size=size, ref=digest), owner=self.user)
+            result = editor.container()
+    return result
+
+
+def output_tail(ctx: Context, output: Output, lines: int = _TAIL_LINES) -> str:
+    """The end of what a command printed on either stream."""
+    pieces: deque[bytes] = deque()
+    size = 0
+    for chunk in ctx.session.part(Engine).interleaved(output):
+        pieces.append(chunk[-_TAIL_BYTES:])
+        size += len(pieces[-1])
+        while size - len(pieces[0]) >= _TAIL_BYTES:
+            size -= len(pieces.popleft())
+    return "\n".join(decode(b"".join(pieces)[-_TAIL_BYTES:]).rstrip("\n").split("\n")[-lines:])
+
+
+def _failure(ctx: Context, container: Container, run: Run, status: int, output: Output) -> DshError:
+    program = ctx.session.masker.mask(quote(run.args[0]))[:80]
+    if status == 0:
+        return CommandFailed(f"`{program}` succeeded, but was expected to fail", "Remove `--expect FAILURE`.")
+    hint = "Add `--expect ANY` to carry on and read its `exit-code`."
+    if status in (126, 127) and container.platform not in platforms.runnable_on(platforms.current()):
+        hint = f"This container is for {container.platform}; to run that here, set up QEMU with binfmt_misc."
+    elif status == 127 and " " in run.args[0]:
+        hint = "No shell reads the command: give each word apart, or use `with-exec sh -c '…'`."
+    elif status == 127:
+        hint = "Install the program first." if container.image or container.mounts else "Start with `from IMAGE`."
+    elif run.network != ctx.session.settings.network:
+        hint = f"It ran with no network; `dsh --allow {HOST_NETWORK}` gives it one."
+    ending = f"exited with status {status}" + (f" ({_signal_name(status - 128)})" if 128 < status < 160 else "")
+    return CommandFailed(f"`{program}` {ending}", hint, detail=output_tail(ctx, output), status=status)
+
+
+def _signal_name(number: int) -> str:
+    import signal
+
+    return signal.Signals(number).name
+
+
+def _output(container: Container) -> Output:
+    if container.output is None:
+        raise DshError("no command has run in this container", "Run one first, with `with-exec`.")
+    return container.output
+
+
+@function(example=f"{_ALPINE} | with-exec echo hi | stdout", output="hi")
+def stdout(self: Container, ctx: Context) -> TextStream:
+    """What its last command wrote to standard output."""
+    digest = _output(self).stdout
+    return TextStream(lambda: ctx.session.part(Engine).blobs.chunks(digest))
+
+
+@function(example=f"{_ALPINE} | with-exec sh -c 'echo oops >&2' | stderr", output="oops")
+def stderr(self: Container, ctx: Context) -> TextStream:
+    """What its last command wrote to standard error."""
+    digest = _output(self).stderr
+    return TextStream(lambda: ctx.session.part(Engine).blobs.chunks(digest))
+
+
+@function(example=f"{_ALPINE} | with-exec sh -c 'echo one; echo two >&2' | combined-output", output="one\ntwo")
+def combined_output(self: Container, ctx: Context) -> TextStream:
+    """What its last command wrote to either stream, in the order that it arrived."""
+    output = _output(self)
+    return TextStream(lambda: ctx.session.part(Engine).interleaved(output))
+
+
+@function(example=f"{_ALPINE} | with-exec --expect ANY sh -c 'exit 3' | exit-code", output="3")
+def exit_code(self: Container, ctx: Context) -> int:
+    """The exit status of its last command."""
+    _output(self)
+    return self.status
+
+
+@function(example=f"{_ALPINE} | with-exec true | sync", eager=True)
+def sync(self: Container, ctx: Context) -> Container:
+    """Run its steps now, and fix its content for good."""
+    return self

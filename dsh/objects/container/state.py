@@ -1,0 +1,99 @@
+"""What a Container is: files, mounts, configuration, and what its last command did."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from dsh.engine.files.entries import Snapshot
+from dsh.engine.requests import Output
+from dsh.schema.declare import object_type
+from dsh.schema.errors import DshError
+
+if TYPE_CHECKING:
+    from dsh.objects.secret import Secret
+
+T = TypeVar("T")
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})", re.ASCII)
+
+
+class Mount(NamedTuple):
+    path: str
+    kind: str  # directory, file, cache, temp or secret
+    source: Snapshot | None = None
+    read_only: bool = False
+    key: str = ""
+    sharing: str = "SHARED"
+    size: int = 0
+    owner: tuple[int, int] = (0, 0)
+    mode: int = 0o400
+    secret: Secret | None = None
+    hidden: bool = False  # a folder of the host's tools, which counts as part of the root
+
+
+@object_type
+class Port(NamedTuple):
+    """A port that a container says it listens on."""
+
+    port: int
+    protocol: str = "TCP"
+    description: str = ""
+    experimental_skip_healthcheck: bool = False
+
+
+@object_type
+class HealthcheckConfig(NamedTuple):
+    """The command that tells whether a container is healthy, and its timing."""
+
+    args: tuple[str, ...]
+    shell: bool
+    interval: str
+    timeout: str
+    start_period: str
+    start_interval: str
+    retries: int
+
+
+@object_type
+class Container(NamedTuple):
+    """Files and configuration to run commands in. Each function gives a new Container."""
+
+    root: Snapshot
+    platform: str
+    mounts: tuple[Mount, ...] = ()
+    env: Mapping[str, str] = {}
+    volatile_env: Mapping[str, str] = {}
+    secret_env: Mapping[str, Secret] = {}
+    workdir: str = ""
+    user: str = ""
+    entrypoint: tuple[str, ...] = ()
+    default_args: tuple[str, ...] = ()
+    terminal_command: tuple[str, ...] = ()
+    terminal_privileged: bool = False
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
+    ports: Mapping[str, Port] = {}
+    healthcheck: HealthcheckConfig | None = None
+    logins: Mapping[str, tuple[str, Secret]] = {}
+    image: str = ""
+    status: int = 0
+    output: Output | None = None
+
+    def expanded(self, text: str, expand: bool) -> str:
+        def value(match: re.Match[str]) -> str:
+            name = match[1] or match[2]
+            if name in self.secret_env or name in self.volatile_env:
+                kind = "secret" if name in self.secret_env else "volatile"
+                raise DshError(f"--expand cannot read the {kind} variable {name}", "Let `sh -c` read it instead.")
+            return self.env.get(name, "")
+
+        return _VARIABLE.sub(value, text) if expand else text
+
+    def absolute(self, path: str, expand: bool = False) -> str:
+        return "/" + posixpath.normpath(posixpath.join("/", self.workdir, self.expanded(path, expand))).lstrip("/")
+
+
+def without(table: Mapping[str, T], name: str) -> dict[str, T]:
+    return {key: value for key, value in table.items() if key != name}

@@ -1,0 +1,136 @@
+"""Look into a Directory, and write it to the host."""
+
+from __future__ import annotations
+
+import os
+
+from dsh.engine.client import Engine
+from dsh.engine.files.entries import DIRECTORY, FILE, Snapshot
+from dsh.engine.files.paths import split
+from dsh.objects import file_editor
+from dsh.objects.directory.state import Directory
+from dsh.objects.file import File
+from dsh.objects.file_editor import FileEditor, base_name
+from dsh.objects.stat import ExistsType, Stat
+from dsh.schema.context import Context
+from dsh.schema.declare import HostPath, function
+from dsh.schema.effects import HOST_WRITE
+from dsh.schema.errors import DshError
+
+PARAMETERS = file_editor.PARAMETERS
+_SAMPLE = "directory | with-new-file src/a.c 'int a;' | with-new-file README hi"
+
+
+@function(example=f"{_SAMPLE} | entries", output="README\nsrc/")
+def entries(self: Directory, ctx: Context, *, path: str = "") -> list[str]:
+    """The names in it, in order. A directory's ends in a slash.
+
+    path: List this directory inside it instead.
+    """
+    editor = FileEditor(ctx, self.root)
+    tree = editor.trees.list(editor.find(path, DIRECTORY)[1])
+    return [name + "/" * (tree[name].kind == DIRECTORY) for name in sorted(tree)]
+
+
+@function(example=f"{_SAMPLE} | file src/a.c | contents", output="int a;")
+def file(self: Directory, ctx: Context, path: str) -> File:
+    """A file inside it."""
+    return File(base_name(path), FileEditor(ctx, self.root).find(path, FILE)[1])
+
+
+@function(example=f"{_SAMPLE} | directory src | entries", output="a.c")
+def directory(self: Directory, ctx: Context, path: str) -> Directory:
+    """A directory inside it."""
+    parts, entry = FileEditor(ctx, self.root).find(path, DIRECTORY)
+    return Directory(Snapshot(entry), base_name(path)) if parts else self
+
+
+@function(example=f"{_SAMPLE} | exists src --expected-type DIRECTORY_TYPE", output="true")
+def exists(
+    self: Directory,
+    ctx: Context,
+    path: str,
+    *,
+    expected_type: ExistsType | None = None,
+    do_not_follow_symlinks: bool = False,
+) -> bool:
+    """Whether something is at a path."""
+    return FileEditor(ctx, self.root).exists(path, expected_type, not do_not_follow_symlinks)
+
+
+@function(example=f"{_SAMPLE} | stat README | size", output="2")
+def stat(self: Directory, ctx: Context, path: str, *, do_not_follow_symlinks: bool = False) -> Stat:
+    """The kind, size and permissions of what is at a path."""
+    return FileEditor(ctx, self.root).stat(path, not do_not_follow_symlinks)
+
+
+@function(example=f"{_SAMPLE} | glob '**/*.c'", output="src/a.c")
+def glob(self: Directory, ctx: Context, pattern: str) -> list[str]:
+    """The paths that match a pattern.
+
+    pattern: `*`, `?` and `[…]` stay within a name; `**` spans directories.
+    """
+    return FileEditor(ctx, self.root).glob(pattern)
+
+
+@function(example=f"{_SAMPLE} | find-up README src", output="README")
+def find_up(self: Directory, ctx: Context, name: str, start: str) -> str:
+    """The path of the nearest file or directory with a name, looking upwards. Empty if there is none.
+
+    name: What to look for.
+    start: The directory to look in first.
+    """
+    editor, parts = FileEditor(ctx, self.root), split(start)
+    paths = ("/".join((*parts[:depth], name)) for depth in range(len(parts), -1, -1))
+    return next((path for path in paths if editor.exists(path, None, follow=False)), "")
+
+
+@function(example=f"{_SAMPLE} | directory src | name", output="src/")
+def name(self: Directory, ctx: Context) -> str:
+    """Its own name, ending in a slash."""
+    return self.name.rstrip("/") + "/"
+
+
+@function(example="directory | digest")
+def digest(self: Directory, ctx: Context) -> str:
+    """A digest of the names, content, modes, owners and attributes in it. Times count only if set on purpose."""
+    return f"sha256:{self.root._replace(mode=0, uid=0, gid=0, xattrs='', flags=0).digest}"
+
+
+@function(example="host | directory . | sync", eager=True)
+def sync(self: Directory, ctx: Context) -> Directory:
+    """Evaluate it now, and fix its content for good."""
+    return self
+
+
+@function(example=f"{_SAMPLE} | export out", effects=[HOST_WRITE], step=True)
+def export(self: Directory, ctx: Context, path: HostPath, *, wipe: bool = False) -> str:
+    """Write it to the host, merging with what is there. Returns the full path.
+
+    path: A folder on the host; it is made if need be.
+    wipe: Also delete whatever is there that this Directory does not hold.
+    """
+    engine = ctx.session.part(Engine)
+    if danger := _danger(ctx, os.path.realpath(path), ".git" in engine.trees.list(self.root), wipe):
+        asker = ctx.session.asker
+        if asker is None or asker.choose(f"This export would {danger}. Go on?", ("yes", "no")) != "yes":
+            raise DshError(f"this export would {danger}", "Export to another folder, or run it at the prompt.")
+    engine.host_writer(ctx.cancellation).directory(self.root, path, wipe)
+    return path
+
+
+def _danger(ctx: Context, folder: str, holds_git: bool, wipe: bool) -> str | None:
+    """A container that can write to .git can run code on the host, through hooks or settings."""
+    home = os.path.realpath(ctx.session.environ.get("HOME") or os.path.expanduser("~"))
+    for precious, what in (
+        (home, "your home folder"),
+        (os.path.realpath(ctx.session.settings.store_dir), "dsh's store"),
+    ):
+        if wipe and os.path.commonpath([folder, precious]) == folder:
+            return f"wipe {folder}, which holds {what}"
+    if ".git" in split(folder) or (holds_git and os.path.lexists(f"{folder}/.git")):
+        return f"write into the git folder in {folder}"
+    for parent, folders, files in os.walk(folder) if wipe else ():
+        if ".git" in folders or ".git" in files:
+            return f"remove {parent}/.git"
+    return None

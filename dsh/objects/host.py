@@ -1,0 +1,121 @@
+"""Host: the machine that dsh runs on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dsh.engine.client import Engine
+from dsh.engine.files.entries import Snapshot
+from dsh.engine.files.selection import Selection
+from dsh.engine.registry import platforms
+from dsh.objects import file_editor
+from dsh.objects.container.state import Container, Mount
+from dsh.objects.directory.state import Directory
+from dsh.objects.file import File
+from dsh.schema.context import Context
+from dsh.schema.declare import HostPath, Lazy, conversion, function, object_type
+from dsh.schema.effects import HOST_READ
+from dsh.schema.errors import DshError
+from dsh.schema.records import Record
+
+PARAMETERS = file_editor.PARAMETERS | {
+    "path": "A path on the host, relative to the shell's folder.",
+    "no_cache": "Read it now, even if this run or line has read it already.",
+}
+_GIT_URLS = ("https://", "http://", "ssh://", "git://", "git@")
+
+
+@object_type
+class Host(NamedTuple):
+    """The machine that dsh runs on."""
+
+
+@function(example="host | directory . | entries")
+def host(ctx: Context) -> Host:
+    """Reach the files and tools of this machine."""
+    return Host()
+
+
+@function(
+    example="host | directory . --exclude '**/*.log' --gitignore | entries",
+    effects=[HOST_READ],
+    fresh="no-cache",
+    eager="no-cache",
+    step=True,
+)
+def directory(
+    self: Host,
+    ctx: Context,
+    path: HostPath,
+    *,
+    exclude: Sequence[str] = (),
+    include: Sequence[str] = (),
+    no_cache: bool = False,
+    gitignore: bool = False,
+) -> Directory:
+    """A folder of the host. It is read once per script run, or once per line at the prompt."""
+    if os.path.realpath(path) == "/":
+        raise DshError("/ is the whole machine, not the project", "Write `.` for this folder, or name another.")
+    reader = ctx.session.part(Engine).host_reader(ctx.cancellation)
+    return Directory(
+        Snapshot(reader.directory(path, Selection.of(include, exclude, gitignore))), os.path.basename(path)
+    )
+
+
+@function(
+    example="_echo hi > a.txt; host | file a.txt | contents",
+    output="hi",
+    effects=[HOST_READ],
+    fresh="no-cache",
+    eager="no-cache",
+)
+def file(self: Host, ctx: Context, path: HostPath, *, no_cache: bool = False) -> File:
+    """A file of the host. It is read once per script run, or once per line at the prompt."""
+    return File(os.path.basename(path), ctx.session.part(Engine).host_reader(ctx.cancellation).file(path))
+
+
+@function(example="_echo > go.mod; host | find-up go.mod", output="go.mod", effects=[HOST_READ])
+def find_up(self: Host, ctx: Context, name: str, *, no_cache: bool = False) -> str:
+    """The relative path of the nearest file or folder with a name, from here upwards. Empty if there is none.
+
+    name: What to look for.
+    no_cache: Look now, which it does in any case.
+    """
+    folder = ctx.cwd
+    while not os.path.lexists(path := os.path.join(folder, name)):
+        if folder == "/":
+            return ""
+        folder = os.path.dirname(folder)
+    return os.path.relpath(path, ctx.cwd)
+
+
+@function(example="host | container | with-exec echo hi | stdout", output="hi", effects=[HOST_READ])
+def container(self: Host, ctx: Context) -> Container:
+    """A container with this machine's own programs, and no image to pull.
+
+    It has /usr, copy-on-write, and a generated /etc. Its steps are cached only until dsh exits.
+    """
+    from dsh.engine.files.host_tools import host_tools
+
+    engine = ctx.session.part(Engine)
+    root, folders = host_tools(engine.trees, engine.blobs, engine.host_reader(ctx.cancellation), engine.run_id)
+    mounts = tuple(Mount(path, "directory", snapshot, hidden=True) for path, snapshot in folders.items())
+    return Container(root, platforms.current(), mounts=mounts, default_args=("sh",))
+
+
+def _from_host(ctx: Context, function_name: str, text: str) -> Record:
+    if text.startswith(_GIT_URLS):
+        raise DshError("this version of dsh cannot fetch from git", "Clone the repository, and give its path.")
+    return ctx.build(ctx.build(None, "host"), function_name, {"path": text.removeprefix("file://")})
+
+
+@conversion
+def directory_from_text(ctx: Context, text: str) -> Lazy[Directory]:
+    return _from_host(ctx, "directory", text)
+
+
+@conversion
+def file_from_text(ctx: Context, text: str) -> Lazy[File]:
+    return _from_host(ctx, "file", text)

@@ -1,0 +1,58 @@
+"""Typed scalars, and facts about dsh itself."""
+
+from __future__ import annotations
+
+import dsh
+from dsh.engine.registry import platforms
+from dsh.schema.context import Context
+from dsh.schema.declare import conversion, function, scalar_type
+from dsh.schema.values import String
+
+
+@scalar_type
+class Platform(String):
+    """An operating system and processor, such as linux/amd64, or `current`."""
+
+
+@conversion
+def platform_from_text(ctx: Context, text: str) -> Platform:
+    return Platform(platforms.current() if text.strip() == "current" else platforms.normalize(text))
+
+
+@function(example="string 'a b'", output="a b")
+def string(ctx: Context, text: str) -> str:
+    """Make a String, which never splits or globs.
+
+    text: Its content.
+    """
+    return text
+
+
+@function(name="int", example="int 0x10", output="16")
+def integer(ctx: Context, number: int) -> int:
+    """Make an Int.
+
+    number: Decimal, or octal after 0, or hexadecimal after 0x.
+    """
+    return number
+
+
+@function(name="bool", example="bool true", output="true")
+def boolean(ctx: Context, value: bool) -> bool:
+    """Make a Boolean.
+
+    value: true or false.
+    """
+    return value
+
+
+@function(example="default-platform")
+def default_platform(ctx: Context) -> Platform:
+    """The platform that containers have unless they name another."""
+    return Platform(platforms.current())
+
+
+@function(example="version")
+def version(ctx: Context) -> str:
+    """This dsh's version."""
+    return f"v{dsh.__version__}"
