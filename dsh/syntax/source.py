@@ -27,3 +27,17 @@ class Span(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
+
+
+def decode_source(name: str, data: bytes) -> Source:
+    """A file's bytes as a script, however an editor saved them. Bytes that are not UTF-8 survive as surrogates."""
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        text = data.decode("utf-16", "replace")
+    else:
+        text = data.decode("utf-8", "surrogateescape")
+    return Source(name, text.removeprefix("\ufeff"))
+
+
+def normalized(source: Source) -> Source:
+    """The source without a byte-order mark, and with LF line ends."""
+    return Source(source.name, source.text.removeprefix("\ufeff").replace("\r\n", "\n"))
