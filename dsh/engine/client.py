@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from dsh.engine.files.host_import import HostReader
     from dsh.engine.wire import Channel, Message, Peer
 
-RUNTIMES = ("runc", "crun", "runsc")
+RUNTIMES = ("runc", "crun")
 
 
 class Engine:
@@ -111,11 +111,16 @@ class Engine:
     @cached_property
     def runtime(self) -> str:
         name = self._session.environ.get("DSH_RUNTIME", "")
-        if name and os.path.basename(name) not in RUNTIMES:
-            raise DshError(f"DSH_RUNTIME is {name!r}", f"Set it to one of {', '.join(RUNTIMES)}, or unset it.")
-        if name and (path := find_program(name)) is None:
+        if not name:
+            return ""
+        hint = f"Set DSH_RUNTIME to {' or '.join(RUNTIMES)}, or unset it."
+        if os.path.basename(name) == "runsc":
+            raise DshError("runsc is not supported: it cannot join dsh's init, and leaves masked paths open", hint)
+        if os.path.basename(name) not in RUNTIMES:
+            raise DshError(f"DSH_RUNTIME is {name!r}", hint)
+        if (path := find_program(name)) is None:
             raise DshError(f"DSH_RUNTIME names {name}, which is not installed", "Install it, or unset DSH_RUNTIME.")
-        return path or "" if name else ""
+        return path
 
     def close(self) -> None:
         self._scratch.close()

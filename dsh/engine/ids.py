@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 ENOUGH_IDS = 65535  # with the user's own, a range must reach `nobody`
+_SYS_ADMIN = 1 << 21
 
 
 class IdRange(NamedTuple):
@@ -26,20 +27,41 @@ class IdMapping(NamedTuple):
         return f"range:{self.uids.start}:{self.gids.start}" if self.kind == "range" else self.kind
 
     def holds(self, uid: int, gid: int) -> bool:
-        return self.kind == "root" or (uid <= self.uids.size and gid <= self.gids.size)
+        return uid <= self.uids.size and gid <= self.gids.size
 
 
-ROOT_IDS, SINGLE_ID = IdMapping("root"), IdMapping("single")
+SINGLE_ID = IdMapping("single")
 
 
 def expected_mapping() -> IdMapping:
     """What the worker will try first."""
     if os.geteuid() == 0:
-        return ROOT_IDS
+        return _root_mapping()
     uids, gids = subordinate_range("/etc/subuid"), subordinate_range("/etc/subgid")
     if uids and gids and find_program("newuidmap") and find_program("newgidmap"):
         return IdMapping("range", uids, gids)
     return SINGLE_ID
+
+
+def _root_mapping() -> IdMapping:
+    """Inside a container, root may have few ids, or lack the right to mount."""
+    with suppress(OSError), open("/proc/self/status", "rb") as status:
+        held = next(int(line.split()[1], 16) for line in status if line.startswith(b"CapEff:"))
+        uids, gids = _own_range("/proc/self/uid_map"), _own_range("/proc/self/gid_map")
+        if held & _SYS_ADMIN and min(uids.size, gids.size) >= ENOUGH_IDS:
+            return IdMapping("root", uids, gids)
+    return SINGLE_ID
+
+
+def _own_range(table: str) -> IdRange:
+    """The ids after 0 that this process's namespace maps without a gap."""
+    if not os.path.exists(table):  # a kernel without user namespaces
+        return IdRange(1, 2**32 - 2)
+    end = 0
+    with open(table, "rb") as lines:
+        for start, _, size in sorted(tuple(map(int, line.split())) for line in lines):
+            end += size if start == end else 0
+    return IdRange(1, end - 1)
 
 
 def subordinate_range(table: str) -> IdRange | None:

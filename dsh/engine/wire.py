@@ -6,6 +6,7 @@ A frame is two lengths, a JSON header `[call, kind, data]` and raw bytes. A call
 
 from __future__ import annotations
 
+import errno
 import itertools
 import json
 import os
@@ -135,7 +136,7 @@ class Peer:
 
     def serve(self) -> None:
         """Read until the other side goes, then stop all that it asked for."""
-        with open(self._reading, "rb") as stream, suppress(OSError):
+        with open(self._reading, "rb") as stream, suppress(OSError, ValueError, TypeError):  # garbled counts as gone
             while len(lengths := stream.read(_LENGTHS.size)) == _LENGTHS.size:
                 header_size, payload_size = _LENGTHS.unpack(lengths)
                 header, payload = stream.read(header_size), stream.read(payload_size)
@@ -179,6 +180,7 @@ class Peer:
     def _end(self, channel: Channel, message: Message) -> None:
         self._channels.pop(channel.number, None)
         channel.ended.set()
+        channel.credit(0)  # wakes a sender that waits for room
         channel.inbox.put(message)
 
     def _answer(self, channel: Channel, method: str, parameters: object) -> None:
@@ -194,6 +196,8 @@ class Peer:
 def describe_error(error: Exception) -> list[Any]:
     if isinstance(error, DshError):
         return [error.message, error.hint, error.detail, error.status]
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return ["the store's disk is full", "Free some space, or set DSH_HOME to a folder on another disk.", "", 1]
     if isinstance(error, OSError):
         place = f" ({os.fsdecode(error.filename)[-200:]})" if isinstance(error.filename, str | bytes) else ""
         return [f"the engine failed: {error.strerror or error}{place}", "`dsh doctor` checks this machine.", "", 1]

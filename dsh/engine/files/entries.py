@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 FILE, DIRECTORY, SYMLINK, FIFO = "f", "d", "l", "p"
 STAMPED = 1  # its time was set on purpose, so it counts as content
-LINKED = 2  # equal entries with this flag are hard links of each other
+LINKED = 2  # equal entries with this flag are hard links of each other; higher bits tell look-alike groups apart
 HOST = "host:"  # starts the ref of something that is read in place from the host's own tools
 ENTRY_WEIGHT = 4096  # making a name costs about as much as copying this many bytes
 
@@ -55,6 +55,11 @@ class Snapshot(NamedTuple):
     @classmethod
     def from_data(cls, data: Sequence[Any]) -> Snapshot:
         return cls(Entry(*data[0]), data[1])
+
+
+def link_flags(*group: object) -> int:
+    """The flags for a set of hard links that `group` identifies."""
+    return LINKED | int.from_bytes(hashlib.sha256(ascii(group).encode()).digest()[:6]) << 2
 
 
 def pack_xattrs(xattrs: Mapping[str, bytes]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import marshal
 import os
+import select
 import signal
 import socket
 import sys
@@ -55,7 +56,7 @@ class Process:
         elif self._failure or not message:
             self.status = -1
             reason = self._failure or "the launcher has stopped"
-            raise DshError(f"cannot start a container: {reason}", "`dsh doctor` checks this machine.")
+            raise DshError(f"cannot run a container: {reason}", "`dsh doctor` checks this machine.")
         else:
             self.status = int(data)
 
@@ -106,6 +107,13 @@ class Launcher:
             if traits not in self._spares:
                 self._spares[traits] = self._fork(traits)
         return process
+
+    @property
+    def stopped(self) -> bool:
+        """It never writes to its control socket, so any event there is the end."""
+        poller = select.poll()
+        poller.register(self._control, select.POLLIN)
+        return bool(poller.poll(0))
 
     def close(self) -> None:
         """Returns once every container is gone."""

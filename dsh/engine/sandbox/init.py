@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from dsh.engine.sandbox.description import Sandbox
 
 CANNOT_RUN, NOT_FOUND = 126, 127
-_SIGNALS = frozenset(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
+SIGNALS = frozenset(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 _KEPT = sum(1 << bit for bit in restrictions.CAPABILITIES.values())
 _SET_INTERFACE_FLAGS, _UNLOCK_TERMINAL, _TERMINAL_NUMBER = 0x8914, 0x40045431, 0x80045430
 
@@ -106,7 +106,7 @@ def _spawn(program: bytes, sandbox: Sandbox, terminal: str | None) -> int:
     # A session leader that opens a terminal takes it as its own.
     actions = [(os.POSIX_SPAWN_OPEN, 0, terminal, os.O_RDWR, 0)] if terminal else []
     return os.posix_spawn(
-        program, sandbox["args"], sandbox["env"], file_actions=actions, setsid=True, setsigmask=(), setsigdef=_SIGNALS
+        program, sandbox["args"], sandbox["env"], file_actions=actions, setsid=True, setsigmask=(), setsigdef=SIGNALS
     )
 
 
@@ -114,7 +114,7 @@ def _become(program: bytes, sandbox: Sandbox, terminal: str | None) -> None:
     os.setsid()
     if terminal:
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    for number in _SIGNALS:
+    for number in SIGNALS:
         signal.signal(number, signal.SIG_DFL)
     os.execve(program, sandbox["args"], sandbox["env"])
 
@@ -125,12 +125,12 @@ def supervise(command: int) -> int:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == command:
                 return exit_status(ended[1])
-        if (number := signal.sigwaitinfo(_SIGNALS).si_signo) != signal.SIGCHLD:
+        if (number := signal.sigwaitinfo(SIGNALS).si_signo) != signal.SIGCHLD:
             os.kill(command, number)
 
 
 def block_signals() -> None:
-    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
 
 
 def exit_status(wait_status: int) -> int:

@@ -63,10 +63,11 @@ def unmount(target: str) -> None:
     _checked(_libc.umount2(os.fsencode(target), _DETACH), f"unmount {target}")
 
 
-def restrict(target: str, flags: int) -> None:
-    """Add READ_ONLY or the like to a mount and all under it, leaving its other flags alone."""
+def restrict(target: str, flags: int, recursive: bool = True) -> None:
+    """Add READ_ONLY or the like to a mount, leaving its other flags alone."""
+    reach = _AT_RECURSIVE if recursive else 0
     attributes = (ctypes.c_uint64 * 4)(flags, 0, 0, 0)
-    _syscall(_MOUNT_SETATTR, f"restrict {target}", _AT_CWD, os.fsencode(target), _AT_RECURSIVE, attributes, 32)
+    _syscall(_MOUNT_SETATTR, f"restrict {target}", _AT_CWD, os.fsencode(target), reach, attributes, 32)
 
 
 def copy_mount(source: str) -> int:

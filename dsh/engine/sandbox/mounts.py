@@ -76,13 +76,37 @@ def _stage_devices(dev: str) -> None:
 def stage_files(sandbox: Sandbox) -> list[str]:
     """Mount the root at ROOT. Returns where each of the description's mounts now is."""
     _mount_overlay(sandbox["root"], ROOT)
-    return [_stage(mount, f"{STAGE}/{index}") for index, mount in enumerate(sandbox["mounts"])]
+    places = [_stage(mount, f"{STAGE}/{index}") for index, mount in enumerate(sandbox["mounts"])]
+    staged = list(zip(sandbox["mounts"], places, strict=True))
+    for holder, folder in staged:
+        if holder.get("read_only") and os.path.isdir(folder):  # later it will be too late to make mount points
+            for mount, place in staged:
+                if mount["target"].startswith(prefix := holder["target"] + "/"):
+                    _make_mount_point(folder, mount["target"].removeprefix(prefix), os.path.isdir(place))
+    return places
+
+
+def _make_mount_point(folder: str, path: str, directory: bool) -> None:
+    """The host's files are still in reach, so this stops at any link."""
+    names = path.split("/")
+    for depth, name in enumerate(names, 1):
+        folder += f"/{name}"
+        if os.path.islink(folder):
+            return
+        if os.path.exists(folder):
+            continue
+        if directory or depth < len(names):
+            os.mkdir(folder, 0o755)
+        else:
+            linux.write_file(folder, b"")
 
 
 def _stage(mount: Mount, place: str) -> str:
     if mount["kind"] == "bind":
-        return mount["source"]
-    if mount["kind"] == "file":
+        os.mkdir(place)
+        linux.mount(mount["source"], place, flags=BIND)
+        linux.restrict(place, NO_DEVICES)  # a privileged step may have left one there
+    elif mount["kind"] == "file":
         linux.write_file(place, mount["content"])
         os.chown(place, *mount.get("owner", (0, 0)))
         os.chmod(place, mount.get("mode", 0o644))

@@ -13,7 +13,7 @@ from typing import Any
 
 from dsh.engine.sandbox import linux, mounts, restrictions
 from dsh.engine.sandbox.description import Sandbox
-from dsh.engine.sandbox.init import CANNOT_RUN, NOT_FOUND, block_signals, exit_status, supervise
+from dsh.engine.sandbox.init import CANNOT_RUN, NOT_FOUND, SIGNALS, block_signals, exit_status, supervise
 
 _BUNDLE = "/proc/1/cwd/" + mounts.STAGE  # short enough for a socket's address, wherever the store is
 _ALL_CAPABILITIES = (
@@ -23,31 +23,30 @@ _ALL_CAPABILITIES = (
     "MAC_ADMIN SYSLOG WAKE_ALARM BLOCK_SUSPEND AUDIT_READ PERFMON BPF CHECKPOINT_RESTORE"
 )
 # No runtime may make cgroups: they would outlive a killed dsh.
-_OPTIONS = {
-    "runc": ["--rootless=true"],
-    "crun": ["--cgroup-manager=disabled"],
-    "runsc": ["--ignore-cgroups", "--network=host", "--overlay2=none"],
-}
+_OPTIONS = {"runc": ["--rootless=true"], "crun": ["--cgroup-manager=disabled"]}
 
 
 def run(sandbox: Sandbox, link: socket.socket) -> int:
     name = os.path.basename(sandbox["runtime"])
     if sandbox["single_id"] and (sandbox["uid"] or sandbox["gid"]):
-        raise ValueError(f"without subordinate ids, {name} can only run commands as root")
+        raise ValueError(f"without subordinate ids, {name} can only run commands as root; unset DSH_RUNTIME")
+    if not all(map(_is_utf8, (*sandbox["args"], *sandbox["env"], *sandbox["env"].values()))):
+        raise ValueError(f"{name} takes only UTF-8 in arguments and variables; unset DSH_RUNTIME to pass other bytes")
+    system = mounts.stage_sys()  # before anything covers a part of /sys, which would forbid a new one
     linux.mount("proc", "/proc", "proc", mounts.INERT)
     _hide_cgroups()
     reaper = _start_reaper() if sandbox["init"] else None
     stage = os.path.abspath(mounts.STAGE)
     with open(f"{stage}/config.json", "w") as file:
-        json.dump(_configuration(sandbox, mounts.stage_files(sandbox), reaper), file)
+        json.dump(_configuration(sandbox, mounts.stage_files(sandbox), system, reaper), file)
     command = [sandbox["runtime"], *_OPTIONS[name], f"--root={stage}/state", f"--log={stage}/log", "--log-format=json"]
-    command += ["run", "--detach", f"--bundle={stage}", f"--pid-file={stage}/pid"]
+    command += ["run", "--detach", "--no-new-keyring", f"--bundle={stage}", f"--pid-file={stage}/pid"]
     with socket.socket(socket.AF_UNIX) as console:
         if sandbox["terminal"]:
             console.bind(f"{_BUNDLE}/console")
             console.listen()
             command.append(f"--console-socket={_BUNDLE}/console")
-        starter = os.posix_spawn(command[0], [*command, "dsh"], {"PATH": os.defpath}, setsigdef=[signal.SIGPIPE])
+        starter = os.posix_spawn(command[0], [*command, "dsh"], {"PATH": os.defpath}, setsigdef=SIGNALS)
         block_signals()
         if exit_status(os.waitpid(starter, 0)[1]):
             return _explain_failure(name, f"{stage}/log")
@@ -57,9 +56,13 @@ def run(sandbox: Sandbox, link: socket.socket) -> int:
         return supervise(int(pid.read()))
 
 
+def _is_utf8(text: bytes) -> bool:
+    return text.decode(errors="ignore").encode() == text
+
+
 def _hide_cgroups() -> None:
-    with suppress(OSError):  # crun refuses a hybrid layout
-        linux.unmount("/sys/fs/cgroup/unified")
+    with suppress(OSError):  # crun refuses a hybrid layout, and only real root could unmount it
+        linux.mount("hidden", "/sys/fs/cgroup/unified", "tmpfs")
     with suppress(OSError):
         linux.restrict("/sys/fs/cgroup", linux.READ_ONLY)
 
@@ -98,7 +101,7 @@ def _explain_failure(name: str, log: str) -> int:
     raise ValueError(f"{name}: {message}")
 
 
-def _configuration(sandbox: Sandbox, places: list[str], reaper: int | None) -> dict[str, Any]:
+def _configuration(sandbox: Sandbox, places: list[str], system: str, reaper: int | None) -> dict[str, Any]:
     confined = not sandbox["privileged"]
     held = linux.capabilities()
     names = [name for bit, name in enumerate(_ALL_CAPABILITIES.split()) if held >> bit & 1]
@@ -131,14 +134,18 @@ def _configuration(sandbox: Sandbox, places: list[str], reaper: int | None) -> d
             _mount("/dev", "tmpfs", "nosuid", "mode=755", "size=65536k"),
             _mount("/dev/pts", "devpts", "nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620"),
             _mount("/dev/shm", "tmpfs", "nosuid", "nodev", "mode=1777"),
-            _mount("/sys", "bind", "rbind", "ro", source=mounts.stage_sys()),
+            _mount("/sys", "bind", "rbind", "ro", source=system),
             *binds,
         ],
         "linux": {
             "namespaces": [pid, {"type": "mount"}, {"type": "ipc"}, {"type": "uts"}],
             "maskedPaths": restrictions.MASKED_PATHS,
             "readonlyPaths": restrictions.READ_ONLY_PATHS,
-            "seccomp": {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": _filter(confined, sandbox["single_id"])},
+            "seccomp": {
+                "defaultAction": "SCMP_ACT_ALLOW",
+                "architectures": ["SCMP_ARCH_X86_64", "SCMP_ARCH_X86"] if os.uname().machine == "x86_64" else [],
+                "syscalls": _filter(confined, sandbox["single_id"]),
+            },
         },
     }
 

@@ -7,13 +7,11 @@ import os
 from dsh.engine.ids import SINGLE_ID, IdMapping, expected_mapping, find_program
 from dsh.engine.sandbox import linux
 
-_SYS_ADMIN = 1 << 21
-
 
 def assume_root() -> IdMapping:
     """Call this before any thread starts."""
     mapping = expected_mapping()
-    if mapping.kind == "root" and linux.capabilities() & _SYS_ADMIN:
+    if mapping.kind == "root":
         return mapping
     uid, gid = os.geteuid(), os.getegid()
     if mapping.kind == "range":

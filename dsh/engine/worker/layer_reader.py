@@ -7,7 +7,7 @@ import os
 import stat
 
 from dsh.engine.files.blobs import CHUNK
-from dsh.engine.files.entries import DIRECTORY, FIFO, FILE, LINKED, STAMPED, SYMLINK, Entry, pack_xattrs
+from dsh.engine.files.entries import DIRECTORY, FIFO, FILE, STAMPED, SYMLINK, Entry, link_flags, pack_xattrs
 from dsh.engine.files.trees import Trees
 from dsh.engine.ids import IdMapping
 from dsh.engine.worker.layer_writer import make_whiteout
@@ -47,7 +47,7 @@ class LayerReader:
         self.weight += Entry(FILE, 0, size=info.st_size).weight
         if stat.S_ISREG(info.st_mode):
             entry = self._entry(FILE, info, before, _xattrs(path))
-            flags = entry.flags | (LINKED if info.st_nlink > 1 else 0)
+            flags = entry.flags | (link_flags(info.st_ino, info.st_ctime_ns) if info.st_nlink > 1 else 0)
             return entry._replace(size=info.st_size, ref=self._digest(path, info), flags=flags)
         if stat.S_ISLNK(info.st_mode):
             return self._entry(SYMLINK, info, before, {})._replace(ref=os.readlink(path))

@@ -65,7 +65,12 @@ def _handler(workshop: Workshop | DshError, job: str) -> Callable[[Any, Channel]
         if isinstance(workshop, DshError):
             raise workshop
         module, _, name = job.partition(":")
-        return getattr(import_module(module), name)(workshop, parameters, channel)
+        try:
+            return getattr(import_module(module), name)(workshop, parameters, channel)
+        except DshError:
+            if workshop.launcher.stopped:  # with threads running no other can be forked, so ask for a new worker
+                channel.peer.close()
+            raise
 
     return handle
 

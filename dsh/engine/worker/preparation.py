@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -59,7 +60,13 @@ class Writable:
         for parts in sorted(self._stubs, key=len, reverse=True):
             self._remove_stub(parts)
         reader = LayerReader(self._workshop.trees, self._workshop.ids, self._cancellation)
-        root = reader.read(self._upper, self.root, self._touched)
+        try:
+            root = reader.read(self._upper, self.root, self._touched)
+        except OSError as error:
+            if error.errno != errno.ENAMETOOLONG:
+                raise
+            hint = "Have the command remove its most deeply nested folders before it ends."
+            raise DshError("the command left a path that is too long to keep", hint) from error
         if root == self.root:
             return None
         return Snapshot(root, self._workshop.layers.add(self._upper, self._stack, root, reader.weight, reader.files).id)
@@ -111,6 +118,8 @@ class Preparation:
         env |= dict([*run.env, *run.volatile_env, *((name, secrets[key]) for name, key in run.secret_env)])
         if any("\0" in text for text in (*run.args, *env, *env.values())):
             raise DshError("an argument or variable holds a NUL byte", "Pass binary data in a file, or by --stdin.")
+        if bad := [name for name in env if not name or "=" in name]:
+            raise DshError(f"{bad[0]!r} cannot name a variable", "Remove it, and use a name without `=`.")
         mounts = self._mounts(view, secrets)
         if single:  # apt checks that it has left root, which a pretended change of user cannot show
             mounts.append({"target": _APT_SETTINGS, "kind": "file", "content": b'APT::Sandbox::User "root";\n'})
@@ -149,11 +158,7 @@ class Preparation:
 
     def _mounts(self, view: Entry, secrets: Mapping[str, str]) -> list[description.Mount]:
         trees = self._workshop.trees
-        volumes = {
-            mount.path: self._volume(mount)
-            for mount in sorted(self._run.mounts, key=lambda mount: mount.name)
-            if mount.kind == "cache"
-        }
+        volumes = self._volumes()
         mounts = [self._mount(mount, volumes, secrets) for mount in self._run.mounts]
         taken = {mount.path for mount in self._run.mounts}
         for path, content in _network_files(self._run.network).items():
@@ -197,25 +202,39 @@ class Preparation:
             described["source"] = next(iter(self._workshop.trees.list(writable.root)))
         return described
 
-    def _volume(self, mount: Mount) -> str:
+    def _volumes(self) -> dict[str, str]:
+        """Each cache mount's folder. Volumes are locked in the order of their names, and once each."""
+        users: dict[str, list[Mount]] = {}
+        for mount in self._run.mounts:
+            if mount.kind == "cache":
+                name = key_of(mount.name, _first_content(mount).identity, self._workshop.ids.name)[:32]
+                users.setdefault(name, []).append(mount)
+        folders: dict[str, str] = {}
+        for name, mounts in sorted(users.items()):
+            strictest = min(mounts, key=lambda mount: ("LOCKED", "PRIVATE", "SHARED").index(mount.sharing))
+            folders |= dict.fromkeys((mount.path for mount in mounts), self._volume(name, strictest))
+        return folders
+
+    def _volume(self, name: str, mount: Mount) -> str:
         workshop = self._workshop
-        start = mount.source.root if mount.source else EMPTY._replace(uid=mount.owner[0], gid=mount.owner[1])
-        name = key_of(mount.name, start.identity, workshop.ids.name)[:32]
-        mounted_twice = next(each.path for each in self._run.mounts if each.name == mount.name) != mount.path
         if mount.sharing == "PRIVATE":
             number = self._cleanup.enter_context(workshop.locks.hold_first_free(name))
             name += f"-{number}" if number else ""
-        elif not mounted_twice:
+        else:
             self._cleanup.enter_context(workshop.locks.hold(name, self._cancellation, shared=mount.sharing == "SHARED"))
         folder = workshop.store.path("volumes", name)
         if not os.path.exists(folder):
             draft = workshop.scratch.new_path()
             self._cleanup.callback(remove, draft)
             os.mkdir(draft, 0o700)
-            workshop.layers.writer(self._cancellation).write(f"{draft}/files", None, start)
+            workshop.layers.writer(self._cancellation).write(f"{draft}/files", None, _first_content(mount))
             with suppress(OSError):  # another step has just made it
                 os.rename(draft, folder)
         return f"volumes/{name}/files"
+
+
+def _first_content(cache: Mount) -> Entry:
+    return cache.source.root if cache.source else EMPTY._replace(uid=cache.owner[0], gid=cache.owner[1])
 
 
 def _only(tree: Mapping[str, Entry]) -> Entry:

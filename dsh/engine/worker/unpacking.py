@@ -13,11 +13,13 @@ import os
 import posixpath
 import tarfile
 import zlib
-from typing import IO, Any, BinaryIO, cast
+from contextlib import suppress
+from typing import IO, Any, BinaryIO, Self, cast
 
 from dsh.engine.files.blobs import CHUNK
-from dsh.engine.files.entries import DIRECTORY, FIFO, FILE, LINKED, SYMLINK, Entry, pack_xattrs
-from dsh.engine.files.paths import Parts, Place, resolve
+from dsh.engine.files.edits import transform
+from dsh.engine.files.entries import DIRECTORY, FIFO, FILE, LINKED, SYMLINK, Entry, link_flags, pack_xattrs
+from dsh.engine.files.paths import Parts, PathError, Place, resolve
 from dsh.engine.files.trees import EMPTY, Trees
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
@@ -27,6 +29,17 @@ _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 _XATTR = "SCHILY.xattr."
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _LONGEST_PATH = 4096
+
+
+class _Header(tarfile.TarInfo):
+    """tarfile takes a damaged header for the end of the archive, and would drop the rest without a word."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.InvalidHeaderError as error:  # type: ignore[attr-defined]
+            raise ValueError(f"an entry's header is damaged ({error})") from error
 
 
 class _Folder:
@@ -62,16 +75,20 @@ class _Folder:
 
 class Unpacker:
     def __init__(self, trees: Trees, below: Entry, staging: str, cancellation: Cancellation) -> None:
+        self._trees = trees
         self._root = _Folder(trees, below)
+        self._own_groups: set[int] = set()  # the flags of hard links that this layer made
+        self._regrouped: dict[Entry, Entry] = {}  # lower layers' hard links that this one adds to
         self._staging, self._cancellation = staging, cancellation
         self._last: tuple[str, _Folder] | None = None
+        self._devices: set[str] = set()
         self.staged: dict[str, str] = {}
 
     def apply(self, blob: BinaryIO) -> Entry:
         import zstandard
 
         try:
-            with tarfile.open(fileobj=_decompressed(blob), mode="r:", errors="surrogateescape") as archive:
+            with tarfile.open(fileobj=_decompressed(blob), mode="r:", tarinfo=_Header) as archive:
                 while member := archive.next():
                     self._cancellation.check()
                     self._apply(member, archive)
@@ -81,25 +98,24 @@ class Unpacker:
                 raise DshError(
                     f"a layer is not a valid archive: {error}", "Rebuild or push the image again."
                 ) from error
-        return self._root.freeze()
+        root = self._root.freeze()
+        return transform(self._trees, root, lambda each: self._regrouped.get(each, each)) if self._regrouped else root
 
     def _apply(self, member: tarfile.TarInfo, archive: tarfile.TarFile) -> None:
-        if len(member.name) > _LONGEST_PATH:
+        if max(len(encode(member.name)), len(encode(member.linkname))) >= _LONGEST_PATH:
             raise ValueError("it holds a path that is too long")
         parent, name = posixpath.split(_clean(member.name))
         if not name:
             if member.isdir():
                 self._root.entry = _entry(DIRECTORY, member)
             return
-        folder = self._folder(parent)
-        existing = folder.get(name)
         if name.startswith(_WHITEOUT):
-            for hidden in list(folder.children) if name == _OPAQUE else [name.removeprefix(_WHITEOUT)]:
-                folder.hide_lower(hidden)
-            self._last = None
+            self._white_out(parent, name)
             return
         if len(encode(name)) > 255 or "\0" in name + member.linkname:
             raise ValueError("it holds a name that no file can have")
+        folder = self._folder(parent)
+        existing = folder.get(name)
         folder.added.add(name)
         if existing is not None and existing.kind in (DIRECTORY, SYMLINK):
             self._last = None
@@ -110,7 +126,7 @@ class Unpacker:
         elif member.isreg():
             digest = self._stage(cast(IO[bytes], archive.extractfile(member)))
             folder.children[name] = _entry(FILE, member)._replace(size=member.size, ref=digest)
-        elif member.islnk():
+        elif member.islnk() and _clean(member.linkname) not in self._devices:
             folder.children[name] = self._link(member.linkname)
         elif member.issym() and member.linkname:
             folder.children[name] = _entry(SYMLINK, member)._replace(mode=0o777, ref=member.linkname, xattrs="")
@@ -118,6 +134,17 @@ class Unpacker:
             folder.children[name] = _entry(FIFO, member)._replace(xattrs="")
         else:
             folder.children.pop(name, None)  # a device
+            self._devices.add(_clean(member.name))
+
+    def _white_out(self, parent: str, name: str) -> None:
+        """Some builders also white out the files of a folder that is gone, or has become a file."""
+        with suppress(PathError):
+            place = self._locate(parent, follow=True)
+            if place.entry is not None and place.entry.kind == DIRECTORY:
+                folder = self._descend(place.parts, adding=True)
+                for hidden in list(folder.children) if name == _OPAQUE else [name.removeprefix(_WHITEOUT)]:
+                    folder.hide_lower(hidden)
+        self._last = None
 
     def _locate(self, path: str, follow: bool) -> Place:
         return resolve(lambda parts, _, name: self._descend(parts).get(name), EMPTY, path, follow)
@@ -142,7 +169,14 @@ class Unpacker:
         parts, entry = self._locate(_clean(target), follow=False)
         if entry is None or entry.kind == DIRECTORY:
             raise ValueError(f"it has a hard link to {target}, which is no file of the image")
-        self._descend(parts[:-1]).children[parts[-1]] = linked = entry._replace(flags=LINKED)
+        if entry.flags in self._own_groups:
+            return entry
+        # A link cannot span layers. With new flags, the whole group is written again in this one.
+        linked = self._regrouped.get(entry) or entry._replace(flags=link_flags(parts, entry, len(self._own_groups)))
+        self._own_groups.add(linked.flags)
+        if entry.flags & LINKED:
+            self._regrouped[entry] = linked
+        self._descend(parts[:-1]).children[parts[-1]] = linked
         return linked
 
     def _stage(self, source: IO[bytes]) -> str:

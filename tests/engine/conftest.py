@@ -1,0 +1,48 @@
+import os
+import shutil
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pytest
+
+from tests.engine.remote import RemoteEngine
+from tests.support.command import USERS, Dsh
+
+
+@pytest.fixture(scope="session")
+def homes(registry, tmp_path_factory):
+    """A store for each user, shared so that an image is unpacked once."""
+    with tempfile.TemporaryDirectory(prefix="dsh-tests-", dir=_memory() or tmp_path_factory.mktemp("homes")) as root:
+        for user in USERS:
+            Path(root, user).mkdir()
+        made = {user: Dsh(Path(root, user), registry.url, user) for user in USERS}
+        yield made
+        for dsh in made.values():
+            dsh.remove_state()
+
+
+def _memory():
+    """A tmpfs that can hold stores, if there is one: on some disks, deleting them takes longer than the tests."""
+    with suppress(OSError), tempfile.NamedTemporaryFile(dir="/dev/shm") as probe:
+        os.setxattr(probe.name, "user.probe", b"")
+        return "/dev/shm" if shutil.disk_usage("/dev/shm").free > 6 * 2**30 else None
+
+
+@pytest.fixture
+def start():
+    """`start(dsh, **settings)` gives an engine in a new process."""
+    with ExitStack() as running:
+        yield lambda dsh, **options: running.enter_context(RemoteEngine(dsh, **options))
+
+
+@pytest.fixture(scope="module")
+def engine(homes):
+    with RemoteEngine(homes["invoker"]) as running:
+        yield running
+
+
+@pytest.fixture(scope="module", params=USERS)
+def each_engine(request, homes):
+    with RemoteEngine(homes[request.param]) as running:
+        yield running
