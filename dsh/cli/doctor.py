@@ -165,7 +165,7 @@ def _host_container(session: Session, engine: Engine) -> Finding:
     root, folders = host_tools(engine.trees, engine.blobs, engine.host_reader(Cancellation()), engine.run_id)
     run = Run(root, ["true"], mounts=[Mount(path, "directory", each) for path, each in folders.items()], network="none")
     if problem := _attempt(engine, run, 0):
-        remedy = "It needs the host's programs in /usr, with nothing mounted below. Start from an image instead."
+        remedy = "It needs the host's programs in /usr or /bin. Start from an image instead."
         return Finding(LIMITED, subject, problem, remedy)
     if problem := _attempt(engine, run._replace(args=["sh", "-c", _REPLACE_A_FOLDER]), 0):
         return _overlay_refused(session, problem)

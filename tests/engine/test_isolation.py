@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -129,6 +130,7 @@ def test_every_kind_of_mount_works_and_leaves_no_trace(box):
     done = mounted.sh("""
         cat /m/dir/a /m/fixed/a /m/file; echo; echo B > /m/dir/b; echo more >> /m/file; echo kept > /m/dir/cache/c
         touch /m/fixed/x || echo read-only
+        for path in /m/dir /m/dir/cache; do grep " $path " /proc/mounts | grep -q nodev; done
         touch /m/fixed/deep/temp/x; head -c 100000 /dev/zero > /m/fixed/deep/temp/x || echo full
         test "$TOKEN" = "$(cat /run/secrets/token)"; echo ${#TOKEN} $(stat -c %a /run/secrets/token)
         echo $TOKEN >&2
@@ -169,6 +171,24 @@ def test_host_container_has_the_hosts_programs_and_cannot_change_them(box):
     assert "coreutils" in done.stdout()
     assert done.out("cat /usr/bin/dsh-test-file") == "new\n"
     assert not os.path.exists("/usr/bin/dsh-test-file")
+
+
+@pytest.mark.parametrize("runtime", ["", "runc", "crun"])
+def test_host_container_is_read_only_where_usr_has_mounts_below_it(dsh, runtime):
+    script = "host | container | with-exec sh -c 'cat /usr/src/f; test -w /usr || test -w /usr/src || echo no' | stdout"
+    prepare = 'mount -t tmpfs none /usr/src; echo seen > /usr/src/f; exec "$@"'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-ec", prepare, "sh", *dsh.command("-c", script)]
+    done = subprocess.run(command, env=dsh.env | {"DSH_RUNTIME": runtime}, cwd=dsh.folder, capture_output=True)
+    assert done.stdout == b"seen\nno\n", done.stderr
+
+
+def test_a_workdir_that_cannot_be_made_is_named(engine):
+    with pytest.raises(Failure, match="the workdir /etc/passwd/x is not a directory"):
+        engine.image().with_workdir(path="/etc/passwd/x").out("true")
+    fixed = engine.image().with_mounted_directory(path="/r", source=engine.top.directory(), read_only=True)
+    with pytest.raises(Failure, match="missing from a read-only mount"):
+        fixed.with_workdir(path="/r/new").out("true")
+    assert fixed.with_workdir(path="/r").out("pwd") == "/r\n"
 
 
 def test_bytes_that_are_not_utf8_arrive_or_are_refused(box):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 
@@ -116,7 +117,15 @@ def _stage(mount: Mount, place: str) -> str:
         linux.mount("tmpfs", place, "tmpfs", NO_SUID | NO_DEVICES, "mode=1777" + size)
     else:
         os.mkdir(place)
-        _mount_overlay(mount["overlay"], place)
+        try:
+            _mount_overlay(mount["overlay"], place)
+        except OSError as error:
+            # Without root, overlay refuses a host folder that has mounts below it, as /usr has in WSL.
+            top = mount["overlay"]["lower"][0]
+            if error.errno != errno.EINVAL or not os.path.isabs(top):
+                raise
+            linux.mount(top, place, flags=BIND | RECURSIVE)
+            linux.restrict(place, READ_ONLY | NO_DEVICES)
         if "source" in mount:
             return f"{place}/{mount['source']}"
     return place

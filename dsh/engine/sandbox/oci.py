@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from dsh.engine.sandbox import linux, mounts, restrictions
-from dsh.engine.sandbox.description import Sandbox
+from dsh.engine.sandbox.description import Mount, Sandbox
 from dsh.engine.sandbox.init import CANNOT_RUN, NOT_FOUND, SIGNALS, block_signals, exit_status, supervise
 
 _BUNDLE = "/proc/1/cwd/" + mounts.STAGE  # short enough for a socket's address, wherever the store is
@@ -108,12 +108,7 @@ def _configuration(sandbox: Sandbox, places: list[str], system: str, reaper: int
     bounding = [f"CAP_{name}" for name in names if name in restrictions.CAPABILITIES or not confined]
     active = [] if sandbox["uid"] else bounding
     rows, columns = sandbox["terminal"] or (0, 0)
-    binds = [
-        _mount(
-            mount["target"], "bind", "rbind", "ro" if mount.get("read_only") else "rw", source=os.path.abspath(place)
-        )
-        for mount, place in zip(sandbox["mounts"], places, strict=True)
-    ]
+    binds = [_bind(mount, place) for mount, place in zip(sandbox["mounts"], places, strict=True)]
     pid = {"type": "pid", "path": f"/proc/{reaper}/ns/pid"} if reaper else {"type": "pid"}
     return {
         "ociVersion": "1.0.2",
@@ -134,7 +129,7 @@ def _configuration(sandbox: Sandbox, places: list[str], system: str, reaper: int
             _mount("/dev", "tmpfs", "nosuid", "mode=755", "size=65536k"),
             _mount("/dev/pts", "devpts", "nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620"),
             _mount("/dev/shm", "tmpfs", "nosuid", "nodev", "mode=1777"),
-            _mount("/sys", "bind", "rbind", "ro", source=system),
+            _bind({"target": "/sys", "kind": "bind", "read_only": True}, system),
             *binds,
         ],
         "linux": {
@@ -148,6 +143,14 @@ def _configuration(sandbox: Sandbox, places: list[str], system: str, reaper: int
             },
         },
     }
+
+
+def _bind(mount: Mount, place: str) -> dict[str, Any]:
+    """crun clears whatever flag it is not given, so those that the place already has are repeated."""
+    flags = os.statvfs(place).f_flag | (os.ST_RDONLY if mount.get("read_only") else 0)
+    names = {os.ST_RDONLY: "ro", os.ST_NOSUID: "nosuid", os.ST_NODEV: "nodev", os.ST_NOEXEC: "noexec"}
+    options = [name for flag, name in names.items() if flags & flag]
+    return _mount(mount["target"], "bind", "rbind", *options, source=os.path.abspath(place))
 
 
 def _mount(target: str, kind: str, *options: str, source: str = "") -> dict[str, Any]:

@@ -106,6 +106,7 @@ class Preparation:
     def describe(self, secrets: Mapping[str, str], terminal: tuple[int, int] | None = None) -> Sandbox:
         run, workshop = self._run, self._workshop
         single = workshop.ids.kind == "single"
+        self._check_workdir()
         view = self._view()
         user = find_user(workshop.trees, workshop.blobs, view, run.user)
         if not single and not workshop.ids.holds(user.uid, user.gid):
@@ -144,6 +145,24 @@ class Preparation:
     def results(self) -> tuple[Snapshot | None, list[Snapshot | None]]:
         writables = [self._writables.get(mount.path) for mount in self._run.mounts]
         return self._root.result(), [writable.result() if writable else None for writable in writables]
+
+    def _check_workdir(self) -> None:
+        """A missing one is made as the container starts. This names the plain cases where it cannot be."""
+        workdir = self._run.workdir
+        holders = [mount for mount in self._run.mounts if (workdir + "/").startswith(mount.path + "/")]
+        holder = max(holders, key=lambda mount: len(mount.path), default=None)
+        if holder and holder.kind != "directory":
+            return
+        entry = (self._writables[holder.path] if holder else self._root).root
+        for name in split(workdir.removeprefix(holder.path if holder else "")):
+            found = self._workshop.trees.list(entry).get(name)
+            if found is None and holder and holder.read_only:
+                raise DshError(f"the workdir {workdir} is missing from a read-only mount", "Make it before mounting.")
+            if found is not None and found.kind == FILE:
+                raise DshError(f"the workdir {workdir} is not a directory", "Choose another with `with-workdir`.")
+            if found is None or found.kind != DIRECTORY:
+                return
+            entry = found
 
     def _view(self) -> Entry:
         """The root as the container sees it, as far as /etc goes."""
