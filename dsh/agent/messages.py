@@ -6,6 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from dsh.schema.cancellation import Cancellation
+from dsh.schema.errors import DshError
+
+
+class ContextOverflow(DshError):
+    """The request does not fit the model's context. A shorter conversation may."""
 
 
 class Tool(NamedTuple):
@@ -24,12 +29,22 @@ class UserMessage(NamedTuple):
     text: str
 
 
+class Usage(NamedTuple):
+    """Tokens for one request; all zero if the server did not say."""
+
+    input: int = 0  # the cached ones included
+    output: int = 0  # reasoning included
+    cached_reads: int = 0
+    cached_writes: int = 0
+
+
 class Reply(NamedTuple):
     text: str
     calls: tuple[ToolCall, ...] = ()
     ending: Literal["complete", "truncated", "refused"] = "complete"
     source: str = ""  # the provider and model that wrote it
     opaque: Mapping[str, Any] = {}  # what only that source can read and wants back, such as signed reasoning
+    usage: Usage = Usage()
 
 
 class ToolResult(NamedTuple):
@@ -47,13 +62,31 @@ class Request(NamedTuple):
     system: str
     tools: Sequence[Tool]
     messages: Sequence[Message]
+    conversation: str = ""  # an id, for prompt cache keys
 
 
 class Provider(Protocol):
     @property
+    def name(self) -> str:
+        """The wire format: openai, anthropic, gemini or chat."""
+
+    @property
     def model(self) -> str: ...
+
+    @property
+    def context_window(self) -> int:
+        """In tokens."""
 
     def complete(self, request: Request, on_text: Callable[[str], None], cancellation: Cancellation) -> Reply:
         """One attempt at the next reply. Raises `Transient` if another is worth making."""
 
     def close(self) -> None: ...
+
+
+# The key of `Reply.opaque` under which an adapter keeps all that holds readable reasoning.
+THOUGHTS = "thoughts"
+
+
+def without_thoughts(reply: Reply) -> Reply:
+    """The reply as it may be logged: JSON-safe, and with no reasoning that a person could read."""
+    return reply._replace(opaque={key: value for key, value in reply.opaque.items() if key != THOUGHTS})

@@ -26,6 +26,9 @@ _ADDRESS_HINT = "Check OPENAI_BASE_URL, which usually ends in /v1, and the model
 
 
 class ChatCompletions:
+    name = "chat"
+    context_window = 32_768
+
     def __init__(self, base_url: str, key: str, model: str, effort: str = "", streaming: bool = True) -> None:
         base = web_url(base_url)
         if base is None:
