@@ -1,0 +1,59 @@
+"""Builtins for jobs started with `&`."""
+
+from __future__ import annotations
+
+from dsh.schema.errors import DshError
+from dsh.shell.builtins import Call, builtin
+from dsh.shell.jobs import Job
+
+
+@builtin(".wait", "[ID…]")
+def wait_for_all(call: Call) -> int:
+    """Wait for these jobs, or for all, and give the status of the first that failed. `$!` is the newest job's ID."""
+    return next((status for status in _wait(call) if status), 0)
+
+
+@builtin("_wait", "[ID…]")
+def wait(call: Call) -> int:
+    """Wait for these jobs and give the last one's status, or wait for all and succeed."""
+    statuses = _wait(call)
+    return statuses[-1] if call.words else 0
+
+
+def _wait(call: Call) -> list[int]:
+    state = call.state
+    jobs = _named_jobs(call) or [job for job in state.jobs.values() if not job.collected]
+    statuses = [job.wait(state.ctx.cancellation) for job in jobs]
+    for job in jobs:
+        job.collected = True
+    return statuses
+
+
+def _named_jobs(call: Call) -> list[Job]:
+    numbers = [call.number(text.removeprefix("%")) for text in call.texts]
+    for number in numbers:
+        if number not in call.state.jobs:
+            raise DshError(f"this shell has no job {number}", "`.jobs` lists them, and `$!` is the newest.")
+    return [call.state.jobs[number] for number in numbers]
+
+
+@builtin("_kill", "ID…")
+def kill(call: Call) -> None:
+    """Stop jobs. This never signals a host process."""
+    if not call.words:
+        raise call.misuse("the job's ID is missing")
+    for job in _named_jobs(call):
+        job.cancellation.cancel()
+
+
+@builtin(".jobs")
+def list_jobs(call: Call) -> None:
+    """List the jobs that have not been waited for."""
+    call.at_most(0)
+    mask = call.state.ctx.session.masker.mask
+    jobs = [job for job in call.state.jobs.values() if not job.collected]
+    call.print_lines([f"[{job.number}] {_condition(job):11} {mask(job.text)}" for job in jobs])
+
+
+def _condition(job: Job) -> str:
+    return "running" if job.running else f"failed ({job.status})" if job.status else "done"

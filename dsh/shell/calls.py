@@ -1,0 +1,83 @@
+"""A stage that calls a declared function."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+
+from dsh.schema.declare import Function, shell_name
+from dsh.schema.errors import DshError, nearest
+from dsh.schema.records import Record, flatten
+from dsh.schema.registry import Registry
+from dsh.schema.values import ROOT, STRING, TextStream, Value, type_of, with_article
+from dsh.shell.arguments import bind_arguments
+from dsh.shell.builtins import builtin_names
+from dsh.shell.expansion.fields import Field
+from dsh.shell.state import State
+from dsh.syntax.source import Span
+
+
+def call_function(
+    state: State, receiver: Value, name: str, fields: Sequence[Field], span: Span, document: str | None
+) -> Value | TextStream:
+    """`receiver` is None at the top level. `document` is the stage's here-document or other redirected input."""
+    if isinstance(receiver, list):
+        return [read(call_function(state, element, name, fields, span, document)) for element in flatten(receiver)]
+    ctx = state.ctx
+    if not isinstance(receiver, Record | None):
+        raise no_functions(type_of(receiver), name)
+    function = find_function(ctx.registry, receiver.type if receiver else ROOT, name, state.functions)
+    arguments = bind_arguments(function, fields)
+    if document is not None:
+        arguments[document_parameter(function, arguments)] = document
+    record = ctx.build(receiver, function, arguments, span)
+    if state.loading:
+        if ctx.registry.is_object(record.type):
+            return record
+        if record.slow or record.effects:
+            message = f"`{function.name}` would have to run, and loading bindings runs nothing"
+            raise DshError(message, f"Bind the object, and call `{function.name}` where its result is needed.")
+    return ctx.stream(record)
+
+
+def read(result: Value | TextStream) -> Value:
+    return result.read() if isinstance(result, TextStream) else result
+
+
+def find_function(registry: Registry, receiver: str, name: str, shell_functions: Iterable[str]) -> Function:
+    if registry.function(receiver, name) is None and name in shell_functions:
+        message = f"{with_article(receiver)} has no function `{name}`, and a shell function takes no piped object"
+        raise DshError(message, f"Pass the object as an argument: {name} $(…).")
+    return registry.require(receiver, name)
+
+
+def document_parameter(function: Function, given: Iterable[str]) -> str:
+    """The argument that redirected input fills: the last String still missing, or else `--stdin`."""
+    open_ones = [each for each in function.parameters.values() if each.type == STRING and each.name not in given]
+    chosen = [each for each in open_ones if each.required][-1:] or [each for each in open_ones if each.name == "stdin"]
+    if not chosen:
+        raise DshError(f"`{function.name}` has no argument left for redirected input", f"Usage: {function.usage}")
+    return chosen[0].name
+
+
+def no_functions(type_name: str, name: str) -> DshError:
+    message = f"{with_article(type_name)} has no functions, so `{name}` cannot follow it"
+    return DshError(message, "dsh runs no host program. Keep the value in a variable, or run the tool with with-exec.")
+
+
+def unknown_command(registry: Registry, name: str, shell_functions: Iterable[str], folder: str) -> DshError:
+    """The error for a first word that names nothing."""
+    if name == ".":
+        return DshError("`.` is the current module, and none is loaded", "To run a file here, write .source FILE.")
+    if name and os.path.isfile(os.path.join(folder, name, "dagger.json")):
+        return DshError(f"`{name}` is a Dagger module, which dsh cannot run", "Write its pipelines as shell functions.")
+    message = f"unknown {'builtin' if name.startswith('.') and '/' not in name else 'function'} `{name}`"
+    if name == "cat":
+        return DshError(message, "dsh runs no host program. $(< FILE) and $(<<EOF …) give their text.")
+    if f".{name}" in builtin_names():
+        return DshError(message, f"Did you mean `.{name}`?")
+    if owners := [owner for owner in registry.types() if registry.function(owner, name)]:
+        return DshError(message, f"It is a function of {' and '.join(owners)}: pipe one into it.")
+    close = nearest(shell_name(name), [*shell_functions, *registry.functions(), *builtin_names()])
+    explanation = "dsh runs no host program; `.help` lists what it has."
+    return DshError(message, f"Did you mean `{close}`? {explanation}" if close else explanation)

@@ -1,0 +1,249 @@
+"""Find a script's errors without running it. Whatever cannot be known from the text is taken to be right."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dsh.schema.convert import accepts, read_scalar
+from dsh.schema.declare import Function
+from dsh.schema.errors import DshError
+from dsh.schema.records import flatten
+from dsh.schema.registry import Registry
+from dsh.schema.values import ANY, ROOT, VOID, String, Value, element_type, list_of, with_article
+from dsh.shell.arguments import bind_arguments
+from dsh.shell.builtins import find_builtin
+from dsh.shell.calls import document_parameter, find_function, no_functions, unknown_command
+from dsh.shell.expansion.fields import Field, Piece
+from dsh.shell.expansion.words import EXPANDING_CHARACTERS
+from dsh.shell.files import parse_source
+from dsh.shell.pipelines import NAME_SPACES, argument_word, without_name_space
+from dsh.shell.redirection import is_input
+from dsh.syntax import nodes
+from dsh.syntax.escapes import unescape
+from dsh.syntax.source import Source, Span
+
+_RUN_UNSEEN_CODE = {".source", "_source", "source", "_eval", "eval", "_trap", "trap"}
+_BIND_UNSEEN_NAMES = {".load", ".prompt"}
+_SET_NAMED_VARIABLES = {
+    "read",
+    "mapfile",
+    "readarray",
+    "printf",
+    "unset",
+    "let",
+    "local",
+    "declare",
+    "typeset",
+    "export",
+}
+
+
+def check(source: Source, registry: Registry, folder: str = ".") -> list[DshError]:
+    """Every error found, in the order written. `folder` is where the script would start."""
+    try:
+        script = parse_source(source, None)
+    except DshError as error:
+        return [error]
+    checker = _Checker(script, registry, folder)
+    for statement in script.body.statements:
+        checker.top_level(statement)
+    return sorted(checker.errors, key=lambda error: error.span.start if error.span else 0)
+
+
+class _Typed(String):
+    """Stands for a value of which only the type is known."""
+
+
+class _Checker:
+    def __init__(self, script: nodes.Script, registry: Registry, folder: str) -> None:
+        self._registry = registry
+        self._folder = folder
+        self.errors: list[DshError] = []
+        self._types: dict[str, str] = {}
+        self._functions: set[str] = set()
+        self._runs_unseen_code = False
+        self._binds_unseen_names = False
+        # Variables that something other than a plain top-level assignment may set.
+        self._unsteady = {"_"}
+        plain = {id(each) for statement in script.body.statements for each in _plain_assignments(statement)}
+        for node in nodes.walk(script.body):
+            if id(node) not in plain:
+                self._survey(node)
+
+    def _survey(self, node: object) -> None:
+        if isinstance(node, nodes.FunctionDefinition):
+            self._functions.add(node.name)
+        elif isinstance(node, nodes.Assignment | nodes.For):
+            self._unsteady.add(node.name)
+        elif isinstance(node, nodes.AgentLine):
+            self._binds_unseen_names = True
+        elif isinstance(node, nodes.Simple) and node.words and isinstance(first := node.words[0], nodes.Word):
+            name = _constant(first) or ""
+            self._runs_unseen_code |= name in _RUN_UNSEEN_CODE and "trap" not in name
+            self._binds_unseen_names |= name in _RUN_UNSEEN_CODE | _BIND_UNSEEN_NAMES
+            if name.removeprefix("_") in _SET_NAMED_VARIABLES:
+                self._unsteady.update(_constant(word) or "" for word in node.words if isinstance(word, nodes.Word))
+
+    def top_level(self, statement: nodes.Statement) -> None:
+        assignments = _plain_assignments(statement)
+        if not assignments:
+            self._visit(statement)
+        for name, _, _, value, _ in assignments:
+            type_name = self._word_type(value) if isinstance(value, nodes.Word) else self._visit(value)
+            self._types.pop(name, None)
+            if type_name and name not in self._unsteady and not self._binds_unseen_names:
+                self._types[name] = type_name
+
+    def _visit(self, node: object) -> str | None:
+        """Check all the pipelines at or under a node. Gives the type of a pipeline, where that is known."""
+        if isinstance(node, nodes.Pipeline):
+            type_name = self._pipeline(node)
+            return None if node.negated else type_name
+        if isinstance(node, nodes.FunctionDefinition):
+            # The body runs later, when the variables may hold anything.
+            outer, self._types = self._types, {}
+            self._visit(node.body)
+            self._types = outer
+        elif isinstance(node, tuple) and not isinstance(node, Span):
+            for child in node:
+                self._visit(child)
+        return None
+
+    def _word_type(self, word: nodes.Word) -> str | None:
+        """Check a word, and give its type if it is one variable or pipeline of known type."""
+        parts = word.parts
+        if len(parts) == 1 and isinstance(parts[0], nodes.DoubleQuoted):
+            parts = parts[0].parts
+        part = parts[0] if len(parts) == 1 else None
+        if isinstance(part, nodes.Substitution) and len(part.body.statements) == 1:
+            type_name = self._visit(part.body.statements[0])
+            return None if type_name == VOID else type_name
+        if isinstance(part, nodes.Parameter) and not (part.prefix or part.subscript or part.operator):
+            return self._types.get(part.name)
+        return self._visit(word)
+
+    def _pipeline(self, node: nodes.Pipeline) -> str | None:
+        type_name: str | None = ROOT
+        for stage in without_name_space(node.stages):
+            if not isinstance(stage, nodes.Simple):
+                type_name = self._visit(stage)
+                continue
+            try:
+                type_name = self._stage(stage, type_name)
+            except DshError as error:
+                self.errors.append(error.at(stage.span))
+                type_name = None
+        return type_name
+
+    def _stage(self, stage: nodes.Simple, piped: str | None) -> str | None:
+        self._visit((stage.assignments, stage.redirects))
+        if any(isinstance(word, nodes.Assignment) for word in stage.words):
+            return self._visit(stage.words)
+        words = [argument_word(word) for word in stage.words]
+        types = [self._word_type(word) for word in words]
+        if not words or piped is None:
+            return None
+        name = _constant(words[0])
+        if name is None:
+            return types[0] if piped == ROOT and len(words) == 1 and not stage.redirects else None
+        if name in NAME_SPACES and len(words) > 1 and (inner := _constant(words[1])):
+            function, words, types = self._registry.require(ROOT, inner), words[1:], types[1:]
+        elif (found := self._function(name, piped)) is None:
+            return None
+        else:
+            function = found
+        try:
+            self._arguments(function, stage, words[1:], types[1:])
+        except DshError as error:
+            self.errors.append(error.at(stage.span))
+        if function.returns == ANY or not all(map(is_input, stage.redirects)):
+            return None
+        return list_of(element_type(function.returns) or function.returns) if element_type(piped) else function.returns
+
+    def _function(self, name: str, piped: str) -> Function | None:
+        """The declared function that a stage calls; None if it calls something else."""
+        registry, receiver = self._registry, element_type(piped) or piped
+        if name.startswith((".", "_")) and find_builtin(name):
+            return None
+        if registry.is_object(receiver) and not name.startswith("."):
+            return find_function(registry, receiver, name, self._functions)
+        if name in self._functions or self._runs_unseen_code:
+            return None
+        if piped == ROOT and (function := registry.function(ROOT, name)):
+            return function
+        if find_builtin(name):
+            return None
+        if piped == ROOT or name.startswith("."):
+            raise unknown_command(registry, name, self._functions, self._folder)
+        raise no_functions(piped, name)
+
+    def _arguments(
+        self, function: Function, stage: nodes.Simple, words: Sequence[nodes.Word], types: Sequence[str | None]
+    ) -> None:
+        fields = []
+        for word, type_name in zip(words, types, strict=True):
+            if (field := _known_field(word, type_name)) is None:
+                break
+            fields.append(field)
+        more_follow = len(fields) < len(words)
+        given = bind_arguments(function, fields, more_follow=more_follow)
+        for name, value in given.items():
+            try:
+                self._argument(value, function.parameters[name].type)
+            except DshError as error:
+                error.message = f"argument `{name}` of `{function.name}`: {error.message}"
+                error.hint = error.hint or f"Usage: {function.usage}"
+                self.errors.append(error.at(stage.span))
+        if more_follow:
+            return
+        if any(map(is_input, stage.redirects)):
+            given[document_parameter(function, given)] = ""
+        for parameter in function.parameters.values():
+            if parameter.required and parameter.name not in given:
+                raise DshError(f"`{function.name}` needs its argument `{parameter.name}`", f"Usage: {function.usage}")
+
+    def _argument(self, value: Value, wanted: str) -> None:
+        for element in flatten(value):
+            given = str(element) if isinstance(element, _Typed) else "String"
+            if not accepts(self._registry, given, wanted):
+                got = with_article(given) if isinstance(element, _Typed) else "text"
+                raise DshError(f"expected {with_article(wanted)}, but got {got}")
+            if type(element) is str:
+                read_scalar(self._registry, element, element_type(wanted) or wanted)
+
+
+def _plain_assignments(statement: nodes.Statement) -> tuple[nodes.Assignment, ...]:
+    if not isinstance(statement, nodes.Pipeline) or len(statement.stages) > 1:
+        return ()
+    command = statement.stages[0]
+    if not isinstance(command, nodes.Simple) or command.words or command.redirects:
+        return ()
+    return () if any(each.append or each.subscript for each in command.assignments) else command.assignments
+
+
+def _constant_pieces(parts: Sequence[nodes.Part]) -> list[Piece] | None:
+    pieces = []
+    for part in parts:
+        if isinstance(part, nodes.Literal) and (part.quoted or EXPANDING_CHARACTERS.isdisjoint(part.text)):
+            pieces.append(Piece(part.text, part.quoted))
+        elif isinstance(part, nodes.Escaped):
+            pieces.append(Piece(unescape(part.text), True))
+        elif isinstance(part, nodes.DoubleQuoted) and (inner := _constant_pieces(part.parts)) is not None:
+            pieces += inner
+        else:
+            return None
+    return pieces
+
+
+def _constant(word: nodes.Word) -> str | None:
+    """The word's text, if no expansion can change it."""
+    pieces = _constant_pieces(word.parts)
+    return None if pieces is None else Field(tuple(pieces), word.span).text
+
+
+def _known_field(word: nodes.Word, type_name: str | None) -> Field | None:
+    """None for a word that may turn out to be a flag, or any number of words."""
+    if type_name is not None:
+        return None if element_type(type_name) else Field.of(_Typed(type_name), word.span)
+    pieces = _constant_pieces(word.parts)
+    return None if pieces is None else Field(tuple(pieces), word.span)

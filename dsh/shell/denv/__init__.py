@@ -1,0 +1,1 @@
+"""`.denv` files: variables saved as the recipes that make them."""

@@ -1,0 +1,1 @@
+"""Words to values: braces, `~`, parameters, substitutions, arithmetic, splitting and globs."""

@@ -1,0 +1,251 @@
+"""Run a tree: statements, subshells and function calls, and what becomes of each result and each error."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.errors import Cancelled, DshError
+from dsh.schema.values import TextStream, Value
+from dsh.shell.compounds import RUNNERS
+from dsh.shell.control import Abort, Exit, Failed, FatalError, Leave, LoopJump, Return
+from dsh.shell.expansion.words import Expander
+from dsh.shell.files import parse_source
+from dsh.shell.pipelines import run_stages
+from dsh.shell.reporting import render_error
+from dsh.shell.state import State
+from dsh.shell.streams import Capture, Input, Output, substituted
+from dsh.shell.text import objects_in
+from dsh.syntax import nodes
+from dsh.syntax.source import Source
+
+MAX_CALL_DEPTH = 200
+
+# The commands whose own status counts as a failure under `set -e`. In the others, what is inside has counted already.
+_CAN_FAIL = (nodes.Simple, nodes.Subshell, nodes.Test, nodes.Calculation)
+
+
+class Interpreter:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.expander = Expander(state, self._substitute)
+
+    def run(self, node: nodes.Statement | nodes.Command) -> int:
+        if isinstance(node, nodes.Pipeline):
+            return self._pipeline(node)
+        if isinstance(node, nodes.Background):
+            return self._start_job(node)
+        if isinstance(node, nodes.AgentLine):
+            return self._agent_line(node)
+        return RUNNERS[type(node)](self, node)
+
+    def test(self, node: nodes.Statement | nodes.Block) -> int:
+        """Run a condition."""
+        with self.state.changed(guarded=True, testing=True):
+            self.state.status = self.run(node)
+        return self.state.status
+
+    def run_text(self, name: str, text: str) -> int:
+        script = parse_source(Source(name, text), self.state.shared.cache_folder)
+        with self.nested_call():
+            return self.run(script.body)
+
+    def call_function(self, name: str, arguments: list[Value]) -> int:
+        state = self.state
+        changes = state.changed(arguments=arguments, in_function=True, can_return=True, loop_depth=0)
+        with self.nested_call(), changes, state.variables.scope():
+            try:
+                return self.run(state.functions[name].body)
+            except Return as leave:
+                return leave.status
+
+    @contextmanager
+    def nested_call(self) -> Iterator[None]:
+        if self.state.call_depth >= MAX_CALL_DEPTH:
+            raise FatalError(f"calls are nested more than {MAX_CALL_DEPTH} deep", "Check that the recursion ends.")
+        with self.state.changed(call_depth=self.state.call_depth + 1):
+            yield
+
+    def deliver(self, result: Value | TextStream) -> int:
+        """Print a statement's result, or take it as a condition's answer. Gives the statement's status."""
+        state = self.state
+        if result is None:
+            return 0
+        if state.testing and isinstance(result, bool):
+            return int(not result)
+        if not isinstance(result, TextStream) and (state.testing or isinstance(state.stdout, Output)):
+            self._evaluate(result)
+        state.stdout.show(result)
+        state.last_result = result
+        return 0
+
+    def ask_agent(self, text: str) -> None:
+        state = self.state
+        if state.shared.agent is None:
+            raise DshError("this shell has no agent", "To write to a file instead, put a command before the `>`.")
+        state.last_result = result = state.shared.agent.prompt(state.ctx, text)
+        # The agent has shown its reply already; only `$(…)` or a next stage still needs the result.
+        if isinstance(state.stdout, Capture) and result is not None:
+            state.stdout.show(result)
+
+    def reported(self, error: DshError) -> Exception:
+        """Report an error where standard error now points, and give the exception that carries on from there."""
+        if isinstance(error, Cancelled) or self.state.loading:
+            return error
+        self.report(error)
+        return Abort(error.status) if isinstance(error, FatalError) else Failed(error.status)
+
+    def report(self, error: DshError) -> None:
+        # With nowhere left to write, the status must speak.
+        with suppress(DshError, Exit):
+            if isinstance(self.state.stdout, Output):
+                self.state.stdout.end_terminal_line()
+            self.state.stderr.write(render_error(error, self.state.ctx.session.masker.mask))
+
+    def fork(self) -> Interpreter:
+        return Interpreter(self.state.fork())
+
+    def as_subshell(self, action: Callable[[Interpreter], int]) -> int:
+        """Run as the whole life of this forked interpreter. Only an error that a capture must hear of escapes."""
+        try:
+            self.state.status = action(self)
+        except LoopJump:
+            self.state.status = 0
+        except Leave as leave:
+            self.state.status = leave.status
+            if isinstance(leave, Failed | Abort) and self.state.capturing:
+                raise Failed(leave.status) from None
+        finally:
+            self.run_exit_trap()
+        return self.state.status
+
+    def capture(self, inner: Interpreter, action: Callable[[Interpreter], int]) -> tuple[int, Value]:
+        """Run a forked interpreter for its output: gives its status and its value."""
+        capture = Capture()
+        inner.state.outputs = {**inner.state.outputs, 1: capture}
+        inner.state.capturing, inner.state.testing = True, False
+        status = inner.as_subshell(action)
+        for job in inner.state.jobs.values():
+            job.wait(self.state.ctx.cancellation)
+        earlier, value = capture.take()
+        if not objects_in(value):
+            self._evaluate(capture.objects())
+        for item in earlier:
+            self._pass_on(item)
+        return status, value
+
+    def run_trap(self, event: str) -> None:
+        state = self.state
+        if text := state.traps.get(event):
+            others = {name: action for name, action in state.traps.items() if name != event}
+            with state.changed(traps=others, status=state.status, guarded=False, testing=False):
+                self.run_text(f"<trap {event}>", text)
+
+    def run_exit_trap(self) -> None:
+        """The status stands, unless the trap itself exits."""
+        try:
+            self.run_trap("EXIT")
+        except Leave as leave:
+            self.state.status = leave.status
+        except LoopJump:
+            pass
+        self.state.traps.pop("EXIT", None)
+
+    def _evaluate(self, value: Value) -> None:
+        for record in objects_in(value):
+            self.state.ctx.evaluate(record)
+
+    def _pass_on(self, item: Value) -> None:
+        stdout = self.state.stdout
+        self._evaluate(item)
+        if type(item) is str:
+            stdout.write(item)
+        else:
+            stdout.show(item)
+
+    def _substitute(self, node: nodes.Substitution) -> Value:
+        inner = self.fork()
+        inner.state.options.discard("errexit")
+        inner.state.guarded = False
+        status, value = self.capture(inner, lambda shell: shell.run(node.body))
+        self.state.status = self.state.substitution_status = status
+        return substituted(value)
+
+    def _pipeline(self, node: nodes.Pipeline) -> int:
+        self.state.ctx.cancellation.check()
+        if node.negated:
+            return int(self.test(node._replace(negated=False)) == 0)
+        try:
+            status = run_stages(self, node.stages)
+        except Failed as failure:
+            return self._after_error(failure)
+        command = node.stages[0].command if isinstance(node.stages[0], nodes.Redirected) else node.stages[0]
+        if status and (len(node.stages) > 1 or isinstance(command, _CAN_FAIL)):
+            self._after_failure(status)
+        return status
+
+    def _after_error(self, failure: Failed) -> int:
+        if self.state.capturing and not self.state.guarded:
+            raise failure
+        self._after_failure(failure.status)
+        return failure.status
+
+    def _after_failure(self, status: int) -> None:
+        state = self.state
+        if not state.guarded:
+            state.status = status
+            if not state.in_function:
+                self.run_trap("ERR")
+            if "errexit" in state.options:
+                raise Exit(status)
+
+    def _agent_line(self, node: nodes.AgentLine) -> int:
+        try:
+            self.ask_agent(node.text)
+        except DshError as error:
+            if isinstance(outcome := self.reported(error.at(node.span)), Failed):
+                return self._after_error(outcome)
+            raise outcome from None
+        return 0
+
+    def _start_job(self, node: nodes.Background) -> int:
+        inner, cancellation = self.fork(), Cancellation()
+        state = inner.state
+        state.ctx.cancellation = cancellation
+        state.stdin = Input.of_text("")
+        state.capturing = state.testing = False
+
+        def work() -> int:
+            try:
+                return inner.as_subshell(lambda shell: shell.run(node.statement))
+            except Cancelled:
+                return 143
+            except Exception as error:
+                inner.report(unexpected(error).at(node.span))
+                return 1
+
+        source, start, end = node.statement.span
+        try:
+            job = state.shared.jobs.start(" ".join(source.text[start:end].split()), cancellation, work)
+        except RuntimeError:
+            error = FatalError("the system allows no more jobs", "Use .wait before starting more.", span=node.span)
+            raise self.reported(error) from None
+        self.state.jobs[job.number] = job
+        self.state.last_job = job.number
+        return 0
+
+
+def unexpected(error: Exception) -> DshError:
+    """What to report for an exception that no stage has dealt with."""
+    if isinstance(error, DshError):
+        return error
+    if isinstance(error, RecursionError):
+        return DshError("this is nested too deeply to run", "Check that the recursion ends, or use a loop.")
+    if isinstance(error, MemoryError):
+        return DshError("dsh ran out of memory", "Send large output to a file rather than to a variable.")
+    import traceback
+
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    detail = f"{type(error).__name__}: {error}\nin {place.name}, {place.filename}:{place.lineno}"
+    return DshError("this is a bug in dsh", "Please report it, with the line that caused it.", detail=detail)

@@ -1,0 +1,53 @@
+"""An error as text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from dsh.schema.errors import DshError, UsageError
+from dsh.syntax.errors import ParseError
+from dsh.syntax.source import Span
+
+_SHOWN_WIDTH = 140
+_LEAD_IN = 40
+_COLOUR_CODE = r"\x1b\[[0-9;]*m"
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]"
+
+
+def syntax_error(error: ParseError) -> UsageError:
+    return UsageError(error.message, f"{error.hint[:1].upper()}{error.hint[1:]}.", span=error.span)
+
+
+def render_error(error: DshError, mask: Callable[[str], str] = str) -> str:
+    """Place and cause, the source line with the stage underlined, the detail, and the hint. `mask` hides secrets."""
+    lines = [mask(f"{error.span or 'dsh'}: {error.message}")]
+    if error.span is not None:
+        lines += _excerpt(error.span, mask)
+    lines += ["  " + line for line in mask(error.detail).rstrip().splitlines()]
+    if error.hint:
+        lines.append(mask(f"hint: {error.hint}"))
+    # A program's output must not move the cursor or recolour what follows.
+    return re.sub(_CONTROL, "\ufffd", re.sub(_COLOUR_CODE, "", "\n".join(lines))) + "\n"
+
+
+def _excerpt(span: Span, mask: Callable[[str], str]) -> list[str]:
+    text = span.source.text
+    line_start = text.rfind("\n", 0, span.start) + 1
+    line_end = len(text) if (found := text.find("\n", span.start)) < 0 else found
+    line = mask(text[line_start:line_end]).replace("\t", " ")
+    start, end = (len(mask(text[line_start : min(offset, line_end)])) for offset in (span.start, span.end))
+    if len(line) > _SHOWN_WIDTH and start > _LEAD_IN:
+        dropped = start - _LEAD_IN
+        line, start, end = "…" + line[dropped + 1 :], start - dropped, end - dropped
+    if len(line) > _SHOWN_WIDTH:
+        line = line[: _SHOWN_WIDTH - 1] + "…"
+    number = str(span.line)
+    underline = " " * _columns(line[:start]) + "^" * max(_columns(line[start:end]), 1)
+    return [f"  {number} | {line}", f"  {' ' * len(number)} | {underline}"]
+
+
+def _columns(text: str) -> int:
+    from unicodedata import combining, east_asian_width
+
+    return sum(2 if east_asian_width(letter) in "WF" else not combining(letter) for letter in text)

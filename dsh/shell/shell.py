@@ -1,0 +1,205 @@
+"""The way in for the command line and the prompt."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import BinaryIO
+
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.context import Agent, Context
+from dsh.schema.errors import Cancelled, DshError
+from dsh.schema.values import Value
+from dsh.shell.control import Exit, Leave
+from dsh.shell.files import parse_source
+from dsh.shell.interpreter import Interpreter, unexpected
+from dsh.shell.state import Shared, State
+from dsh.shell.streams import Input, Output
+from dsh.shell.variables import HOST, OPTION, SHELL, Slot, Variables, is_name, require_name
+from dsh.syntax.parser import is_incomplete
+from dsh.syntax.source import Source
+
+# Room for the deepest nesting and recursion that a script may have.
+_RECURSION_LIMIT = 10_000
+_SIGNAL_TRAPS = {129: "HUP", 130: "INT", 143: "TERM"}
+_NOT_INHERITED = ("_", "IFS")
+
+
+class Shell:
+    """One shell, from its first statement to its EXIT trap.
+
+        shell = Shell(ctx, sys.stdout.buffer, sys.stderr.buffer, os.environ, arguments=["one"])
+        shell.load_bindings(".denv", below_environment=True)
+        shell.set_variable("PORT", "8080")
+        shell.run_script(decode_source(path, data), from_file=True)
+        sys.exit(shell.close())
+
+    At a prompt, with `interactive=True`:
+
+        while not shell.exited:
+            text = read_lines(while_true=shell.is_incomplete)
+            shell.run_prompt(text) if shell.prompt_mode else shell.run_line(text)
+
+    The `run_` methods and `close` report errors on standard error, take Ctrl-C, and give a status.
+    `load_bindings` and `set_variable` raise `DshError`, which `report` prints.
+    """
+
+    def __init__(
+        self,
+        ctx: Context,
+        stdout: BinaryIO,
+        stderr: BinaryIO,
+        environ: Mapping[str, str],
+        *,
+        stdin: BinaryIO | None = None,
+        arguments: Sequence[str] = (),
+        agent: Agent | None = None,
+        interactive: bool = False,
+        json: bool = False,
+        cache_folder: str | None = None,
+    ) -> None:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+        inherited = (name for name in environ if is_name(name) and name not in _NOT_INHERITED)
+        slots = {name: Slot(environ[name], HOST, exported=True) for name in inherited}
+        variables = Variables([slots | {"PWD": Slot(ctx.cwd, SHELL), "IFS": Slot(" \t\n", SHELL)}])
+        variables.on_export = self._export
+        self._stdout = Output(stdout, "standard output", json=json)
+        self._cancellation = ctx.cancellation
+        self._state = State(
+            Shared(ctx.cwd, agent, interactive=interactive, cache_folder=cache_folder),
+            ctx,
+            variables,
+            Input(stdin) if stdin else Input.of_text(""),
+            {1: self._stdout, 2: Output(stderr, "standard error")},
+        )
+        self._state.arguments = list(arguments)
+        self._interpreter = Interpreter(self._state)
+        self.exited = False
+
+    @property
+    def ctx(self) -> Context:
+        """Its `cwd` follows `.cd`, and its `bindings` are the shell's variables."""
+        return self._state.ctx
+
+    @property
+    def status(self) -> int:
+        return self._state.status
+
+    @property
+    def running_jobs(self) -> int:
+        return len(self._state.shared.jobs.running())
+
+    @property
+    def prompt_mode(self) -> bool:
+        """Whether lines should go to the agent. A bare `.prompt` turns it on, and `.shell` off."""
+        return self._state.shared.prompt_mode
+
+    @prompt_mode.setter
+    def prompt_mode(self, on: bool) -> None:
+        self._state.shared.prompt_mode = on
+
+    def run_script(self, source: Source, *, from_file: bool = False) -> int:
+        """Parse all of a script, then run it. Only a script that is `from_file` has its tree cached."""
+        self._state.script_name = source.name if from_file else "dsh"
+        return self._attempt(lambda: self._run(source, from_file=from_file))
+
+    def run_line(self, text: str) -> int:
+        """Run what was entered at the prompt. Host paths are read afresh, and Ctrl-C stops only this work."""
+        self.ctx.session.evaluator.forget_host()
+        return self._attempt(lambda: self._run(Source("<input>", text), from_file=False))
+
+    def run_prompt(self, text: str) -> int:
+        """Send what was entered in prompt mode, which may be several lines, to the agent."""
+
+        def ask() -> int:
+            self._interpreter.ask_agent(text)
+            return 0
+
+        self.ctx.session.evaluator.forget_host()
+        return self._attempt(ask)
+
+    def is_incomplete(self, text: str) -> bool:
+        return is_incomplete(text, self._state.shared.cache_folder)
+
+    def load_bindings(self, path: str, *, below_environment: bool = False) -> list[str]:
+        """Load a .denv file, whole or not at all, and give the names that it bound.
+
+        `below_environment` is for a file that was found rather than named: the host's environment overrides it.
+        """
+        from dsh.shell.denv.loading import load
+
+        return load(self._interpreter, path, below_environment=below_environment)
+
+    def set_variable(self, name: str, text: str) -> None:
+        """`-e NAME=TEXT`. Where that overrides a binding, the text converts to the binding's type."""
+        from dsh.shell.denv.loading import overriding
+
+        variables = self._state.variables
+        variables.set(require_name(name), overriding(self.ctx, name, variables.slot(name).plain_value, text), OPTION)
+
+    def variable(self, name: str) -> Value:
+        """A variable's value, wherever it came from; None if it is not set."""
+        return self._state.variables.slot(name).plain_value
+
+    def report(self, error: DshError) -> None:
+        self._interpreter.report(error)
+
+    def close(self) -> int:
+        """Run the EXIT trap, stop the jobs that still run, and give the status to exit with."""
+
+        def finish() -> int:
+            self._interpreter.run_exit_trap()
+            return self.status
+
+        self._cancellation = Cancellation()
+        self._attempt(finish)
+        for job in self._state.shared.jobs.running():
+            self.report(DshError(f"stopping job {job.number}: {job.text}", "Use .wait to let jobs finish."))
+        with suppress(KeyboardInterrupt):
+            self._state.shared.jobs.stop()
+        return self.status
+
+    def _run(self, source: Source, *, from_file: bool) -> int:
+        body = parse_source(source, self._state.shared.cache_folder, from_file=from_file).body
+        return self._interpreter.run(body) if body.statements else self.status
+
+    def _attempt(self, work: Callable[[], int], *, trapping: bool = True) -> int:
+        state = self._state
+        try:
+            with self._cancellation.child() as cancellation:
+                state.ctx.cancellation = cancellation
+                state.status = work()
+        except Leave as leave:
+            state.status = leave.status
+            self.exited = self.exited or isinstance(leave, Exit)
+        except (KeyboardInterrupt, Cancelled) as interruption:
+            self._interrupted(interruption if isinstance(interruption, Cancelled) else Cancelled(), trapping)
+        except Exception as error:
+            failure = unexpected(error)
+            self.report(failure)
+            state.status = failure.status
+        state.ctx.cancellation = self._cancellation
+        with suppress(DshError, Exit):
+            self._stdout.end_terminal_line()
+        return state.status
+
+    def _interrupted(self, error: Cancelled, trapping: bool) -> None:
+        def run_trap() -> int:
+            self._interpreter.run_trap(event)
+            return error.status
+
+        self._state.status = error.status
+        event = _SIGNAL_TRAPS.get(error.status, "")
+        if trapping and event in self._state.traps:
+            original, self._cancellation = self._cancellation, Cancellation()
+            self._attempt(run_trap, trapping=False)
+            self._cancellation = original
+        else:
+            self.report(error)
+
+    def _export(self, name: str, text: str | None) -> None:
+        """What the script exports is what `env://` and the like see."""
+        session = self.ctx.session
+        others = {key: value for key, value in session.environ.items() if key != name}
+        session.environ = others if text is None else {**others, name: text}

@@ -1,0 +1,115 @@
+"""All that a shell remembers. A subshell or a job works on a `fork` of it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dsh.schema.context import Agent, Context
+from dsh.schema.errors import DshError, nearest
+from dsh.schema.values import TextStream, Value
+from dsh.shell.control import FatalError
+from dsh.shell.jobs import Job, Jobs
+from dsh.shell.streams import Input, Sink
+from dsh.shell.variables import Variables
+from dsh.syntax.nodes import FunctionDefinition
+
+OPTION_LETTERS = {"e": "errexit", "f": "noglob", "u": "nounset", "x": "xtrace", "C": "noclobber"}
+OPTIONS = (*OPTION_LETTERS.values(), "pipefail")
+
+
+class Shared:
+    """What a shell has in common with its subshells and jobs."""
+
+    def __init__(self, first_folder: str, agent: Agent | None, *, interactive: bool, cache_folder: str | None) -> None:
+        self.first_folder = first_folder
+        self.agent = agent
+        self.interactive = interactive
+        self.cache_folder = cache_folder
+        self.jobs = Jobs()
+        self.started = time.monotonic()
+        self.prompt_mode = False
+
+
+class State:
+    def __init__(
+        self, shared: Shared, ctx: Context, variables: Variables, stdin: Input, outputs: dict[int, Sink]
+    ) -> None:
+        self.shared = shared
+        self.ctx = ctx.replace(bindings=variables)
+        self.variables = variables
+        self.stdin = stdin
+        self.outputs = outputs
+        self.functions: dict[str, FunctionDefinition] = {}
+        self.options = {"nounset", "pipefail"} | (set() if shared.interactive else {"errexit"})
+        self.traps: dict[str, str] = {}
+        self.script_name = "dsh"
+        self.arguments: list[Value] = []
+        self.status = 0
+        self.substitution_status = 0
+        self.last_result: Value | TextStream = None
+        self.jobs: dict[int, Job] = {}
+        self.last_job: int | None = None
+        self.loop_depth = 0
+        self.call_depth = 0
+        self.in_function = False
+        self.can_return = False
+        # Something will look at the status, so a failure does not end the shell.
+        self.guarded = False
+        # A Boolean result is a status, not output.
+        self.testing = False
+        # The output is on its way to being a value, so an error must fail the command that waits for it.
+        self.capturing = False
+        # A bindings file is being read, so nothing may run.
+        self.loading = False
+
+    @property
+    def stdout(self) -> Sink:
+        return self.output(1)
+
+    @property
+    def stderr(self) -> Sink:
+        return self.output(2)
+
+    def output(self, descriptor: int) -> Sink:
+        if descriptor not in self.outputs:
+            raise DshError(f"descriptor {descriptor} is not open", f"Open it first, as in {descriptor}> FILE.")
+        return self.outputs[descriptor]
+
+    def computed(self, name: str) -> str | None:
+        """The variables that have a new value each time they are read."""
+        if name == "RANDOM":
+            return str(int.from_bytes(os.urandom(2)) >> 1)
+        if name == "SECONDS":
+            return str(int(time.monotonic() - self.shared.started))
+        return str(int(time.time())) if name == "EPOCHSECONDS" else None
+
+    def unset_error(self, name: str) -> FatalError:
+        if name == "_":
+            return FatalError("`$_` is not set: no statement has had a result yet", "Run a pipeline first.")
+        close = nearest(name, self.variables.slots()) if len(name) > 1 else None
+        hint = f"Did you mean `${close}`?" if close else f"Set it first, or give a default: ${{{name}:-TEXT}}."
+        return FatalError(f"`${name}` is not set", hint)
+
+    def fork(self) -> State:
+        fork = State.__new__(State)
+        fork.__dict__.update(self.__dict__)
+        fork.variables = self.variables.copy()
+        fork.ctx = self.ctx.replace(bindings=fork.variables)
+        fork.functions = dict(self.functions)
+        fork.options = set(self.options)
+        fork.traps, fork.jobs = {}, {}
+        return fork
+
+    @contextmanager
+    def changed(self, **changes: Any) -> Iterator[None]:
+        """Set these attributes for the length of the block."""
+        before = {name: getattr(self, name) for name in changes}
+        self.__dict__.update(changes)
+        try:
+            yield
+        finally:
+            self.__dict__.update(before)

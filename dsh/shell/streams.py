@@ -1,0 +1,145 @@
+"""Where a command's output goes and its input comes from."""
+
+from __future__ import annotations
+
+import io
+import signal
+from typing import BinaryIO
+
+from dsh.schema.errors import DshError
+from dsh.schema.records import Record
+from dsh.schema.values import Revealed, String, TextStream, Value, decode, encode
+from dsh.shell.control import Exit
+from dsh.shell.text import derived, joined, objects_in, printed_text, word_text
+
+
+class Output:
+    """A stream of bytes: the terminal, a pipe or a file."""
+
+    def __init__(self, stream: BinaryIO, name: str, *, json: bool = False) -> None:
+        self.stream = stream
+        self._name = name
+        self._json = json
+        self._mid_line = False
+
+    def write(self, text: str) -> None:
+        try:
+            data = encode(text)
+        except UnicodeEncodeError:
+            data = text.encode("utf-8", "backslashreplace")
+        self._write_bytes(data)
+
+    def show(self, result: Value | TextStream) -> None:
+        """Print a statement's result."""
+        if self._json:
+            self.write(_json_line(result.read() if isinstance(result, TextStream) else result))
+        elif isinstance(result, TextStream):
+            for chunk in result.chunks():
+                self._write_bytes(chunk)
+        else:
+            self.write(printed_text(result))
+
+    def end_terminal_line(self) -> None:
+        """On a terminal, let what comes next start on a fresh line."""
+        if self._mid_line and self.stream.isatty():
+            self.write("\n")
+
+    def _write_bytes(self, data: bytes) -> None:
+        if not data:
+            return
+        try:
+            remaining = memoryview(data)
+            while remaining:
+                remaining = remaining[self.stream.write(remaining) or 0 :]
+            self.stream.flush()
+        except BrokenPipeError:
+            raise Exit(128 + signal.SIGPIPE) from None
+        except OSError as error:
+            message = f"cannot write to {self._name}: {error.strerror}"
+            raise DshError(message, "Make room there, or send the output elsewhere.") from error
+        self._mid_line = not data.endswith(b"\n")
+
+
+class FileOutput(Output):
+    """A file that stays open while anything refers to it: a job may outlive the redirection it started under."""
+
+    def __del__(self) -> None:
+        self.stream.close()
+
+
+class Capture:
+    """The output of `$(…)` or of a stage, in which results stay values."""
+
+    def __init__(self) -> None:
+        self._items: list[Value] = []
+
+    def write(self, text: str) -> None:
+        if text:
+            self._items.append(text)
+
+    def show(self, result: Value | TextStream) -> None:
+        self._items.append(result.read() if isinstance(result, TextStream) else result)
+
+    def take(self) -> tuple[list[Value], Value]:
+        """What was printed before a final object, which cannot be joined to it, and the value."""
+        items = self._items
+        if len(items) == 1:
+            return [], items[0]
+        if items and objects_in(items[-1]):
+            return items[:-1], items[-1]
+        return [], self.text()
+
+    def text(self) -> str:
+        text = joined(map(printed_text, self._items))
+        only_results = self._items and all(type(item) is not str for item in self._items)
+        return String(text) if only_results and not isinstance(text, Revealed) else text
+
+    def objects(self) -> list[Record]:
+        return objects_in(self._items)
+
+
+Sink = Output | Capture
+
+
+class Input:
+    def __init__(self, stream: BinaryIO, *, source: str = "", owned: bool = False) -> None:
+        self.stream = stream
+        self._source = source
+        self._owned = owned
+
+    @classmethod
+    def of_text(cls, text: str) -> Input:
+        return cls(io.BytesIO(encode(text)), source=text)
+
+    def __del__(self) -> None:
+        if self._owned:
+            self.stream.close()
+
+    def read_all(self) -> str:
+        return derived(decode(self.stream.read()), self._source)
+
+    def read_until(self, delimiter: str, limit: int | None = None) -> tuple[str, bool]:
+        """The text before the next delimiter, and whether it ended before the input did."""
+        ending = encode(delimiter)
+        data = self.stream.readline() if ending == b"\n" and limit is None else self._read_bytewise(ending, limit)
+        text = decode(data.removesuffix(ending))
+        return derived(text, self._source), data.endswith(ending) or len(text) == limit
+
+    def _read_bytewise(self, ending: bytes, limit: int | None) -> bytes:
+        data = bytearray()
+        while not data.endswith(ending) and (limit is None or len(data.decode("utf-8", "ignore")) < limit):
+            if not (byte := self.stream.read(1)):
+                break
+            data += byte
+        return bytes(data)
+
+
+def substituted(value: Value) -> Value:
+    """What `$(…)` gives for captured output: printed text loses its trailing newlines, a result keeps them."""
+    return word_text(String(value)) if type(value) is str else value
+
+
+def _json_line(value: Value) -> str:
+    import json
+
+    return json.dumps(value, default=lambda record: {"type": record.type, "digest": record.digest}) + "\n"
