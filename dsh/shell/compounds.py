@@ -72,7 +72,13 @@ def _for(shell: Interpreter, node: nodes.For) -> int:
     values = list(shell.state.arguments)
     if node.items is not None:
         values = [field.value for field in spread(shell.expander.fields(node.items, split_strings=True))]
-    return _repeat_for_each(shell, node.body, (shell.state.variables.set(node.name, value) for value in values))
+
+    def rounds() -> Iterator[None]:
+        for value in values:
+            shell.state.variables.set(node.name, value)
+            yield
+
+    return _repeat_for_each(shell, node.body, rounds())
 
 
 def _counting_for(shell: Interpreter, node: nodes.CountingFor) -> int:

@@ -7,6 +7,7 @@ import os
 from dsh.schema.errors import DshError
 from dsh.schema.values import String
 from dsh.shell.builtins import Call, builtin
+from dsh.shell.denv.location import project_folder
 from dsh.shell.files import explaining, resolve
 from dsh.shell.variables import SHELL
 
@@ -28,7 +29,7 @@ def change_folder(call: Call) -> None:
         os.stat(os.path.join(folder, "."))
     state.variables.set("OLDPWD", state.ctx.cwd, SHELL)
     state.variables.set("PWD", folder, SHELL)
-    state.ctx.cwd = folder
+    state.ctx.cwd, state.ctx.project = folder, project_folder(folder)
     if goes_back:
         call.print_lines([folder])
 

@@ -72,7 +72,8 @@ class Field(NamedTuple):
         pieces = []
         for piece in self.pieces:
             if length and isinstance(piece.value, str):
-                piece, length = piece._replace(value=piece.value[length:]), max(length - len(piece.value), 0)
+                text = piece.value
+                piece, length = piece._replace(value=text[length:]), max(length - len(text), 0)
             pieces.append(piece)
         return Field(tuple(pieces), self.span)
 
