@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, dataclass_transform
 
 from dsh.syntax.source import Source, Span
 
+if TYPE_CHECKING:
+    # mypy compares tuples by their structure, which never ends for types as recursive as these.
+    @dataclass_transform(frozen_default=True)
+    class Node:
+        def __iter__(self) -> Iterator[Any]: ...
 
-class Literal(NamedTuple):
+        def _replace(self, **changes: object) -> Self: ...
+else:
+    Node = NamedTuple
+
+
+class Literal(Node):
     text: str
     quoted: bool
 
 
-class Escaped(NamedTuple):
+class Escaped(Node):
     """`$'text'`, with its escapes as written."""
 
     text: str
 
 
-class DoubleQuoted(NamedTuple):
+class DoubleQuoted(Node):
     parts: tuple[Part, ...]
 
 
-class Parameter(NamedTuple):
+class Parameter(Node):
     """`$name`, or `${<prefix>name[subscript]<operator>operands}` where the prefix is `#`, `!` or nothing."""
 
     name: str
@@ -34,12 +44,12 @@ class Parameter(NamedTuple):
     span: Span
 
 
-class Substitution(NamedTuple):
+class Substitution(Node):
     body: Block
     span: Span
 
 
-class Arithmetic(NamedTuple):
+class Arithmetic(Node):
     expression: Word
     span: Span
 
@@ -47,7 +57,7 @@ class Arithmetic(NamedTuple):
 Part = Literal | Escaped | DoubleQuoted | Parameter | Substitution | Arithmetic
 
 
-class Word(NamedTuple):
+class Word(Node):
     parts: tuple[Part, ...]
     span: Span
 
@@ -59,17 +69,17 @@ class Word(NamedTuple):
         return None
 
 
-class Element(NamedTuple):
+class Element(Node):
     key: Word | None
     value: Word
 
 
-class Array(NamedTuple):
+class Array(Node):
     elements: tuple[Element, ...]
     span: Span
 
 
-class Assignment(NamedTuple):
+class Assignment(Node):
     name: str
     subscript: Word | None
     append: bool
@@ -77,7 +87,7 @@ class Assignment(NamedTuple):
     span: Span
 
 
-class Redirect(NamedTuple):
+class Redirect(Node):
     """For a here-document the target is its body."""
 
     descriptor: int | None
@@ -86,7 +96,7 @@ class Redirect(NamedTuple):
     span: Span
 
 
-class Simple(NamedTuple):
+class Simple(Node):
     """One stage. An assignment stands among the words only after `local`, `export` and their like."""
 
     assignments: tuple[Assignment, ...]
@@ -95,13 +105,13 @@ class Simple(NamedTuple):
     span: Span
 
 
-class Pipeline(NamedTuple):
+class Pipeline(Node):
     stages: tuple[Command, ...]
     negated: bool
     span: Span
 
 
-class AndOr(NamedTuple):
+class AndOr(Node):
     """`operators[i]` stands between `pipelines[i]` and the next."""
 
     pipelines: tuple[Pipeline, ...]
@@ -109,45 +119,45 @@ class AndOr(NamedTuple):
     span: Span
 
 
-class Background(NamedTuple):
+class Background(Node):
     statement: Statement
     span: Span
 
 
-class AgentLine(NamedTuple):
+class AgentLine(Node):
     text: str
     span: Span
 
 
-class Block(NamedTuple):
+class Block(Node):
     statements: tuple[Statement, ...]
     span: Span
 
 
-class Subshell(NamedTuple):
+class Subshell(Node):
     body: Block
     span: Span
 
 
-class Branch(NamedTuple):
+class Branch(Node):
     condition: Block
     body: Block
 
 
-class If(NamedTuple):
+class If(Node):
     branches: tuple[Branch, ...]
     otherwise: Block | None
     span: Span
 
 
-class While(NamedTuple):
+class While(Node):
     until: bool
     condition: Block
     body: Block
     span: Span
 
 
-class For(NamedTuple):
+class For(Node):
     """Without `in`, `items` is None and the loop takes the arguments."""
 
     name: str
@@ -156,7 +166,7 @@ class For(NamedTuple):
     span: Span
 
 
-class CountingFor(NamedTuple):
+class CountingFor(Node):
     start: Word
     condition: Word
     step: Word
@@ -164,59 +174,59 @@ class CountingFor(NamedTuple):
     span: Span
 
 
-class Arm(NamedTuple):
+class Arm(Node):
     patterns: tuple[Word, ...]
     body: Block | None
     terminator: str
 
 
-class Case(NamedTuple):
+class Case(Node):
     subject: Word
     arms: tuple[Arm, ...]
     span: Span
 
 
-class Calculation(NamedTuple):
+class Calculation(Node):
     """`(( expression ))`"""
 
     expression: Word
     span: Span
 
 
-class Comparison(NamedTuple):
+class Comparison(Node):
     """A unary or binary test. A lone word is `-n word`."""
 
     operator: str
     operands: tuple[Word, ...]
 
 
-class Logic(NamedTuple):
+class Logic(Node):
     """`&&`, `||` or `!` over tests."""
 
     operator: str
     operands: tuple[Comparison | Logic, ...]
 
 
-class Test(NamedTuple):
+class Test(Node):
     """`[[ expression ]]`"""
 
     expression: Comparison | Logic
     span: Span
 
 
-class Redirected(NamedTuple):
+class Redirected(Node):
     command: Command
     redirects: tuple[Redirect, ...]
     span: Span
 
 
-class FunctionDefinition(NamedTuple):
+class FunctionDefinition(Node):
     name: str
     body: Command
     span: Span
 
 
-class Script(NamedTuple):
+class Script(Node):
     body: Block
 
     @property
