@@ -185,4 +185,4 @@ def _report(ctx: Context, last: Function, value: Value) -> list[str]:
     if not isinstance(value, Record):
         return []
     names = [name for name in _REPORTS.get(last.name, ()) if ctx.registry.function(value.type, name)]
-    return [f"{name}: {excerpt(_leaf_text(ctx.call(value, name)))}" for name in names]
+    return [f"{name}: {excerpt(str(ctx.call(value, name)))}" for name in names]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import struct
 import threading
@@ -11,11 +12,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dsh.engine.files.blobs import Blobs
+from dsh.engine.files.entries import Entry
 from dsh.engine.files.trees import Trees
 from dsh.engine.ids import expected_mapping, find_program
 from dsh.engine.requests import Image, Outcome, Output, Run, image_key
 from dsh.engine.scratch import Scratch
-from dsh.engine.store import Store
+from dsh.engine.store import Store, key_of
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.context import Session
 from dsh.schema.errors import DshError
@@ -84,12 +86,27 @@ class Engine:
             _mark_cached(activity)
             return Outcome.from_data(known)
         watched = activity is not None and self._session.events.watched
-        parameters = self._parameters(run, secrets) | {"reuse": reuse, "watched": watched}
+        parameters = self._parameters(run, secrets) | {
+            "reuse": reuse,
+            "watched": watched,
+            "keep_failed": self._session.settings.debug,
+        }
         return Outcome.from_data(self._peer().call("run", parameters, cancellation, _reporter(activity)))
 
     def open_terminal(self, run: Run, secrets: Mapping[str, str], size: tuple[int, int], keep: bool = False) -> Channel:
         """The channel takes `input`, `resize` and `signal`, gives `output`, and ends with an Outcome's data."""
         return self._peer().open("terminal", self._parameters(run, secrets) | {"size": size, "keep": keep})
+
+    def pin(self, data: object, entries: Sequence[Entry]) -> str:
+        """Keep plain data, and the files that it names, under an id that follows from the data."""
+        self.trees.save(*entries)
+        pin_id = key_of(data)[:32]
+        self._store.rows("INSERT OR IGNORE INTO pins VALUES (?, ?)", pin_id, json.dumps(data))
+        return pin_id
+
+    def pinned(self, pin_id: str) -> Any:
+        text = self._store.value("SELECT data FROM pins WHERE id = ?", pin_id) if pin_id.isalnum() else None
+        return None if text is None else json.loads(text)
 
     def interleaved(self, output: Output) -> Iterator[bytes]:
         """Standard output and error, in the order that they were read."""

@@ -26,7 +26,8 @@ class LocalWorker:
         our_reading, their_writing = os.pipe()
         # Not the current folder: a project's own files must never be imported by a process that is root.
         package_parent = os.path.dirname(os.path.dirname(os.path.abspath(dsh.__file__)))
-        paths = [path for path in sys.path if path not in ("", os.getcwd())] + [package_parent]
+        paths = [os.path.abspath(path) for path in sys.path]
+        paths = [path for path in paths if path != os.getcwd() or path == package_parent] + [package_parent]
         command = [sys.executable, "-S", "-P", "-X", "utf8", "-c", _BOOT, store_root, runtime, *paths]
         actions = [(os.POSIX_SPAWN_DUP2, their_reading, 0), (os.POSIX_SPAWN_DUP2, their_writing, 1)]
         try:

@@ -30,7 +30,7 @@ class Run(NamedTuple):
     mounts: Sequence[Mount] = ()
     secret_env: Sequence[tuple[str, str]] = ()  # each variable's secret, by its salted hash
     volatile_env: Sequence[tuple[str, str]] = ()  # no part of the key
-    stdin: str = ""  # a blob's digest
+    stdin: str = ""  # a blob's digest, or a secret's salted hash
     network: str = "host"
     privileged: bool = False
     init: bool = True

@@ -27,6 +27,7 @@ CREATE INDEX IF NOT EXISTS layers_by_tree ON layers (tree);
 CREATE INDEX IF NOT EXISTS layers_by_wanted ON layers (wanted) WHERE wanted IS NOT NULL;
 CREATE INDEX IF NOT EXISTS layers_by_origin ON layers (origin, made) WHERE origin IS NOT NULL;
 CREATE TABLE IF NOT EXISTS results (key TEXT PRIMARY KEY, result TEXT, used REAL);
+CREATE TABLE IF NOT EXISTS pins (id TEXT PRIMARY KEY, data TEXT);
 CREATE TABLE IF NOT EXISTS host_folders (path BLOB PRIMARY KEY, files TEXT);
 INSERT OR IGNORE INTO settings VALUES ('salt', randomblob(32));
 """

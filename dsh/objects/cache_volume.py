@@ -39,6 +39,7 @@ class CacheVolume(NamedTuple):
 @function(
     example="container | from alpine | with-mounted-cache /cache $(cache-volume pip) | with-exec ls -d /cache | stdout",
     output="/cache",
+    per_project=True,
 )
 def cache_volume(
     ctx: Context, key: str, *, source: Directory | None = None, sharing: CacheSharingMode = SHARED, owner: str = ""
@@ -49,7 +50,8 @@ def cache_volume(
     """
     if not key:
         raise DshError("a cache volume's key is empty", "Name it, as in `cache-volume pip`.")
-    return CacheVolume(repr((ctx.session.settings.project, ctx.caller.scope, key)), source, sharing, owner)
+    assert ctx.record is not None
+    return CacheVolume(repr((ctx.record.project, ctx.caller.scope, key)), source, sharing, owner)
 
 
 @conversion

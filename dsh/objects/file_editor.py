@@ -14,6 +14,7 @@ from dsh.engine.files.trees import EMPTY
 from dsh.engine.files.users import find_owner
 from dsh.objects.stat import ExistsType, Stat, is_of_type, stat_of
 from dsh.schema.context import Context
+from dsh.schema.effects import REVEAL
 from dsh.schema.errors import DshError, nearest
 from dsh.schema.values import encode
 
@@ -43,6 +44,9 @@ def checked_mode(permissions: int) -> int:
 
 
 def new_file(ctx: Context, contents: str, permissions: int) -> Entry:
+    if ctx.record and REVEAL in ctx.record.effects and ctx.session.masker.mask(contents) != contents:
+        hint = 'Mount it instead: with-mounted-secret PATH $(set-secret NAME "TEXT").'
+        raise DshError("this file would put a secret's value in the store", hint)
     data = encode(contents)
     return Entry(FILE, checked_mode(permissions), size=len(data), ref=ctx.session.part(Engine).blobs.put(data))
 

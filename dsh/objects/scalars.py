@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import dsh
 from dsh.engine.registry import platforms
 from dsh.schema.context import Context
 from dsh.schema.declare import conversion, function, scalar_type
-from dsh.schema.values import String
+from dsh.schema.values import String, Value
 
 
 @scalar_type
@@ -19,7 +21,7 @@ def platform_from_text(ctx: Context, text: str) -> Platform:
     return Platform(platforms.current() if text.strip() == "current" else platforms.normalize(text))
 
 
-@function(example="string 'a b'", output="a b")
+@function(example="string 'a b'", output="a b", verbatim=True)
 def string(ctx: Context, text: str) -> str:
     """Make a String, which never splits or globs.
 
@@ -44,6 +46,15 @@ def boolean(ctx: Context, value: bool) -> bool:
     value: true or false.
     """
     return value
+
+
+@function(name="list", example="list $(int 1) two", output="1\ntwo")
+def list_of_values(ctx: Context, values: Sequence[Value] = ()) -> Value:
+    """Make a list, which is one value where a bash array is many.
+
+    values: Its elements.
+    """
+    return list(values)
 
 
 @function(example="default-platform")

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.convert import convert_arguments
 from dsh.schema.declare import Function
-from dsh.schema.effects import USER, Caller
+from dsh.schema.effects import REVEAL, USER, Caller
 from dsh.schema.errors import DshError
 from dsh.schema.evaluator import Evaluator
 from dsh.schema.events import Activity, Events
@@ -35,7 +35,7 @@ class Settings(NamedTuple):
     cache_dir: str = ""  # what can be made again at once, such as parsed scripts
     state_dir: str = ""  # history, logs and the trust list
     config_dir: str = ""
-    project: str = ""  # scopes cache volumes
+    project: str = ""  # the one that dsh started in
     no_cache: bool = False
     pull: str = "missing"
     network: str = "host"
@@ -130,6 +130,7 @@ class Context:
         self.registry = session.registry
         self.events = session.events
         self.cwd = cwd
+        self.project = session.settings.project or cwd  # follows `.cd`
         self.caller = USER
         self.cancellation = Cancellation()
         self.bindings: Bindings | None = None
@@ -142,6 +143,10 @@ class Context:
         copy = Context.__new__(Context)
         copy.__dict__ = self.__dict__ | changes
         return copy
+
+    def environment(self, name: str) -> str | None:
+        """A variable as a host program would see it."""
+        return self.session.environ.get(name)
 
     def build(
         self,
@@ -156,7 +161,9 @@ class Context:
                 function = self.registry.require(ROOT if receiver is None else receiver.type, function)
             ctx = self.replace(origin=origin) if origin else self
             converted = convert_arguments(ctx, function, arguments or {})
-            record = Record(function, receiver, converted, self.caller, ctx.origin)
+            if function.prepare is not None:
+                converted = function.prepare(ctx, converted)
+            record = Record(function, receiver, converted, self.caller, ctx.origin, self.project)
             if self.guard is not None:
                 self.guard(record)
             self.session.policy.check(record)
@@ -197,7 +204,8 @@ class Context:
             return record.pin(self.evaluate(record)) if record.turns_on(record.function.eager) else record
         result = self.evaluate(record)
         if isinstance(result, TextStream):
-            return TextStream(lambda: mask_chunks(self.session.masker, result.chunks()))
+            kind = Revealed if REVEAL in record.effects else String
+            return TextStream(lambda: mask_chunks(self.session.masker, result.chunks()), kind)
         return self._as_value(record, record.type, result)
 
     def evaluate(self, record: Record) -> Any:
@@ -213,9 +221,12 @@ class Context:
         if isinstance(result, Record):
             return result
         if self.registry.is_object(type_name):
-            return record.pin(result, type_name=type_name, has_recipe=False)
-        if isinstance(result, str) and not isinstance(result, Revealed):
+            return record.pin(result, type_name=type_name, opaque=True)
+        if isinstance(result, str):
+            if isinstance(result, Revealed) and (record.function.verbatim or REVEAL in record.own_effects):
+                return result
             info = self.registry.type(type_name)
             text_type = info.python_type if info is not None and info.python_type else String
-            return text_type(self.session.masker.mask(result))
+            # What was made from a secret's value may hold a part of it, which no mask can see.
+            return (Revealed if REVEAL in record.effects else text_type)(self.session.masker.mask(result)[:])
         return result  # type: ignore[no-any-return]

@@ -16,6 +16,7 @@ from dsh.schema.values import (
     INT,
     STRING,
     Revealed,
+    String,
     Value,
     element_type,
     scalar_text,
@@ -74,7 +75,9 @@ def host_path(ctx: Context, text: str) -> str:
 def convert(ctx: Context, value: Value, wanted: str) -> Value:
     """Commas are the shell's business: text given for a list is one element."""
     if wanted == ANY:
-        return value
+        if isinstance(value, list):
+            return [convert(ctx, each, ANY) for each in flatten(value)]
+        return String(value) if type(value) is str else value
     if element := element_type(wanted):
         return [convert(ctx, each, element) for each in flatten(value)]
     if isinstance(value, list) and len(value) == 1:
@@ -123,9 +126,9 @@ def _read_enum(info: TypeInfo, word: str, shown: str) -> Value:
 
 def accepts(registry: Registry, given: str, wanted: str) -> bool:
     """Whether some value of type `given` converts to `wanted`, for checking without running."""
+    given, wanted = element_type(given) or given, element_type(wanted) or wanted
     if ANY in (given, wanted) or given == wanted:
         return True
-    given, wanted = element_type(given) or given, element_type(wanted) or wanted
     if registry.is_object(given):
         return given == wanted
     return not registry.is_object(wanted) or registry.conversion(wanted) is not None

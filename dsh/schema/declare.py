@@ -43,13 +43,16 @@ else:
     Lazy = object  # annotations are never evaluated
 HostPath: TypeAlias = str  # made absolute when the call is written, so a later `.cd` cannot change its meaning
 Permissions: TypeAlias = int  # shown in octal
+SecretReference: TypeAlias = str  # a file:// path in it is saved as a host path is
 Sensitive: TypeAlias = str  # never shown or saved
 
+_ROLES = ("HostPath", "Permissions", "SecretReference", "Sensitive")
 _PYTHON_TYPES = {
     "str": STRING,
     "TextStream": STRING,
     "HostPath": STRING,
     "Sensitive": STRING,
+    "SecretReference": STRING,
     "Revealed": STRING,
     "int": INT,
     "Permissions": INT,
@@ -67,7 +70,7 @@ class Parameter(NamedTuple):
     default: Value = None
     description: str = ""
     python_name: str = ""
-    role: str = ""  # Lazy, HostPath, Permissions or Sensitive
+    role: str = ""  # Lazy, or one of _ROLES
     added: bool = False  # dsh's own flag: it counts only before the first word of a list such as with-exec's
 
 
@@ -106,6 +109,9 @@ class Function:
         lazy_receiver: bool = False,
         opaque: bool | str = False,
         shorthand: bool = False,
+        per_project: bool = False,
+        verbatim: bool = False,
+        prepare: Callable[[Context, dict[str, Value]], dict[str, Value]] | None = None,
         signature: Signature | None = None,
     ) -> None:
         self.body = body
@@ -122,6 +128,9 @@ class Function:
         self.lazy_receiver = lazy_receiver  # the body gets the receiver's record, unevaluated
         self.opaque = opaque  # writing the call again would not give the same value
         self.shorthand = shorthand  # the body runs at once, on records, and builds the call that this stands for
+        self.per_project = per_project  # the same call means something else in another project
+        self.verbatim = verbatim  # a Revealed result is handed on unmasked
+        self.prepare = prepare  # checks or settles the converted arguments, when the call is written
         if signature is not None:
             self.signature = signature
 
@@ -246,8 +255,8 @@ def _read_type(annotation: str) -> tuple[str, str]:
     if outer in ("list", "Sequence"):
         element, role = _read_type(inner)
         return list_of(element), role
-    roles = {"HostPath": "HostPath", "Permissions": "Permissions", "Sensitive": "Sensitive", "Value": "Lazy"}
-    return _PYTHON_TYPES.get(annotation, annotation), roles.get(annotation, "")
+    role = annotation if annotation in _ROLES else "Lazy" if annotation == "Value" else ""
+    return _PYTHON_TYPES.get(annotation, annotation), role
 
 
 def _read_signature(declared: Function) -> Signature:

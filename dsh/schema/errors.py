@@ -18,6 +18,7 @@ class DshError(Exception):
     """`message` names the cause, `hint` the next step; `detail` is a command's or server's own words."""
 
     status = 1
+    hides_source = False  # the line may hold a secret
 
     def __init__(
         self, message: str, hint: str = "", *, detail: str = "", span: Span | None = None, status: int | None = None

@@ -56,13 +56,11 @@ class Events:
     def __init__(self, masker: Masker) -> None:
         self.masker = masker
         self._subscribers: list[Callable[[Event], None]] = []
+        self.watched = False  # whether anyone wants a command's output as it comes
 
-    @property
-    def watched(self) -> bool:
-        return bool(self._subscribers)
-
-    def subscribe(self, subscriber: Callable[[Event], None]) -> None:
+    def subscribe(self, subscriber: Callable[[Event], None], notices_only: bool = False) -> None:
         """The subscriber is called on whichever thread the event happens."""
+        self.watched = self.watched or not notices_only
         self._subscribers = [*self._subscribers, subscriber]
 
     def publish(self, event: Event) -> None:

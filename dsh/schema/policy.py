@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from dsh.schema.context import Session
     from dsh.schema.records import Record
 
-_NEVER_IN_A_FILE = (effects.HOST_WRITE, effects.PUBLISH, effects.START, effects.INTERACT, effects.REVEAL, effects.MODEL)
+NEVER_IN_A_FILE = (effects.HOST_WRITE, effects.PUBLISH, effects.START, effects.INTERACT, effects.REVEAL, effects.MODEL)
 _GRANT_FOR = {**{grant: grant for grant in effects.GRANTS}, effects.REVEAL: effects.SECRETS}
 
 
@@ -31,7 +31,7 @@ class Policy:
         for effect in sorted(record.own_effects):
             does = f"`{record.function.name}` {effects.WORDING[effect]}"
             if caller.kind == "file":
-                if effect in _NEVER_IN_A_FILE:
+                if effect in NEVER_IN_A_FILE:
                     raise Refused(f"{does}, which a bindings file may not do", "Move this line to a script.")
             elif effect in (effects.INTERACT, effects.MODEL):
                 raise Refused(f"{does}, which the {caller.kind} may not do", "Only the user can call it.")

@@ -27,7 +27,7 @@ def stage_text(record: Record, word_for: Callable[[Record], str] = str, base: st
         value = record.arguments[parameter.name]
         if parameter is function.word_list and isinstance(value, list) and _reads_back_as_words(value):
             positionals += [_word(element, parameter, word_for, base) for element in value]
-            needs_end_of_flags = any(element.startswith("-") for element in value)
+            needs_end_of_flags = value[0].startswith("-") or any(element.startswith("--") for element in value)
         elif parameter.positional and in_order and value != []:
             positionals.append(_word(value, parameter, word_for, base))
             needs_end_of_flags |= positionals[-1].lstrip("$'\"").startswith("-")
@@ -88,6 +88,8 @@ def _word(value: Value, parameter: Parameter, word_for: Callable[[Record], str],
         return f"0{value:o}"
     if parameter.role == "HostPath" and base is not None:
         return quote(portable_path(str(value), base))
+    if parameter.role == "SecretReference" and base is not None and str(value).startswith("file://"):
+        return quote("file://" + portable_path(str(value).removeprefix("file://"), base))
     return quote(scalar_text("" if value is None else value))
 
 

@@ -22,12 +22,14 @@ class Record:
         "digest",
         "effects",
         "function",
-        "has_recipe",
         "inputs",
+        "is_opaque",
+        "mentions",
         "nonce",
         "origin",
         "own_effects",
         "pinned",
+        "project",
         "receiver",
         "slow",
         "type",
@@ -41,12 +43,15 @@ class Record:
         arguments: Mapping[str, Value],
         author: Caller,
         origin: Span | None = None,
+        project: str = "",
     ) -> None:
         self.function = function
         self.receiver = receiver
         self.arguments = arguments  # converted, in declared order, without those left at their default
         self.author = author
         self.origin = origin  # where it was written, for an error that comes later
+        self.project = project if function.per_project else ""
+        self.mentions: Mapping[str, str] = {}  # the text variables that its words read, for `.save` to name
         self.type = function.returns
         self.pinned: Any = None  # a result that is fixed for good
         self.nonce = os.urandom(12).hex() if self.turns_on(function.fresh) else ""
@@ -60,23 +65,28 @@ class Record:
         self.effects: frozenset[str] = own.union(*(source.effects for source in self.inputs))
         self.volatile: bool = HOST_READ in own or any(source.volatile for source in self.inputs)
         self.slow: bool = function.step or any(source.slow for source in self.inputs)
-        self.has_recipe: bool = not self.turns_on(function.opaque) and all(each.has_recipe for each in self.inputs)
+        self.is_opaque = self.turns_on(function.opaque)  # writing the call again would not give this value
 
-        parts = [repr(function), receiver and receiver.digest, self.nonce, author.scope]
+        parts = [repr(function), receiver and receiver.digest, self.nonce, author.scope, self.project]
         self.digest: str = _hash(parts + [(name, _identity(value)) for name, value in arguments.items()])
+
+    @property
+    def has_recipe(self) -> bool:
+        return not any(record.is_opaque for record in walk(self))
 
     def turns_on(self, option: bool | str) -> bool:
         return bool(self.arguments.get(option)) if isinstance(option, str) else option
 
-    def pin(self, result: Any, *, type_name: str | None = None, has_recipe: bool = True) -> Record:
+    def pin(self, result: Any, *, type_name: str | None = None, opaque: bool = False) -> Record:
         """The same recipe with its result fixed, so that it no longer follows the host."""
         pinned = Record.__new__(Record)
         for slot in Record.__slots__:
             setattr(pinned, slot, getattr(self, slot))
         pinned.pinned = result
         pinned.type = type_name or self.type
+        pinned.effects = self.effects | getattr(result, "effects", frozenset())  # what a file or a model put in it
         pinned.volatile = pinned.slow = False
-        pinned.has_recipe = self.has_recipe and has_recipe
+        pinned.is_opaque = self.is_opaque or opaque
         pinned.digest = _hash([self.digest, repr(result)])
         return pinned
 

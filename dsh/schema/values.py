@@ -38,11 +38,12 @@ class Revealed(String):
 class TextStream:
     """A String that may be too large for memory. Only `Context.stream` hands one out."""
 
-    def __init__(self, chunks: Callable[[], Iterator[bytes]]) -> None:
+    def __init__(self, chunks: Callable[[], Iterator[bytes]], kind: type[String] = String) -> None:
         self.chunks = chunks
+        self._kind = kind
 
     def read(self) -> String:
-        return String(decode(b"".join(self.chunks())))
+        return self._kind(decode(b"".join(self.chunks())))
 
 
 def encode(text: str) -> bytes:

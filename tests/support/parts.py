@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from tests.support.images import build_image, entry, symlink, tar_layer, write_layout
@@ -17,7 +18,7 @@ from tests.support.images import build_image, entry, symlink, tar_layer, write_l
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # Raise a part's number when its recipe changes, so that old builds are not used.
-_REVISIONS = {"debian": 1, "llama": 1, "model": 1, "busybox": 1}
+_REVISIONS = {"debian": 1, "llama": 1, "model": 1, "busybox": 1, "vault": 1}
 
 
 class MissingPart(Exception):
@@ -107,14 +108,14 @@ def _debian_mirror() -> list[str]:
     return []
 
 
-def _build_llama(folder: Path) -> None:
+def _install_from_conda_forge(package: str, folder: Path) -> None:
     installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if installer is None:
         raise MissingPart(
-            "llama.cpp comes from conda-forge, and none of micromamba, mamba and conda is on PATH: "
+            f"{package.partition('=')[0]} comes from conda-forge, and none of micromamba, mamba and conda is on PATH: "
             "install one of them (micromamba is a single file), then run .ci/test again"
         )
-    _run(installer, "create", "-y", "-q", "-p", folder, "--override-channels", "-c", "conda-forge", "llama.cpp=*=cpu*")
+    _run(installer, "create", "-y", "-q", "-p", folder, "--override-channels", "-c", "conda-forge", package)
 
 
 def _build_model(folder: Path) -> None:
@@ -129,7 +130,8 @@ def _build_model(folder: Path) -> None:
 
 _RECIPES: dict[str, Callable[[Path], None]] = {
     "debian": _build_debian,
-    "llama": _build_llama,
+    "llama": partial(_install_from_conda_forge, "llama.cpp=*=cpu*"),
+    "vault": partial(_install_from_conda_forge, "vault"),
     "model": _build_model,
     "busybox": _build_busybox,
 }

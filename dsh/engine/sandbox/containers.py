@@ -76,6 +76,10 @@ class Process:
         with suppress(DshError):
             while self.status is None:
                 self.receive()
+        if self._pidfd is not None:  # until its mounts are gone too
+            poller = select.poll()
+            poller.register(self._pidfd, select.POLLIN)
+            poller.poll()
         descriptors, self._pidfd, self.terminal = (self._pidfd, self.terminal), None, None
         for descriptor in descriptors:
             if descriptor is not None:

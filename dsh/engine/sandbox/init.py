@@ -37,13 +37,12 @@ class Confinement:
         os.makedirs(sandbox["workdir"], exist_ok=True)
         os.chdir(sandbox["workdir"])
         self._confine(sandbox)
-        link.close()
         try:
             program = _find_program(sandbox)
             if not sandbox["init"]:
                 _become(program, sandbox, terminal)
             block_signals()
-            return supervise(_spawn(program, sandbox, terminal))
+            command = _spawn(program, sandbox, terminal)
         except OSError as error:
             missing = error.errno == errno.ENOENT
             reason = b"command not found" if missing else os.strerror(error.errno or 0).lower().encode()
@@ -51,6 +50,12 @@ class Confinement:
                 reason = b"its interpreter or loader is missing"
             os.write(2, sandbox["args"][0][:200] + b": " + reason + b"\n")
             return NOT_FOUND if missing else CANNOT_RUN
+        status = supervise(command)
+        try:
+            os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:  # nothing can write any more, so the worker may read while the mounts come down
+            link.send(b"X%d" % status)
+        return status
 
     def _confine(self, sandbox: Sandbox) -> None:
         uid, gid, confined = sandbox["uid"], sandbox["gid"], not sandbox["privileged"]

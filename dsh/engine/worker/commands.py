@@ -44,15 +44,17 @@ def run_command(workshop: Workshop, parameters: Mapping[str, Any], channel: Chan
                 theirs.callback(os.close, descriptor)
                 if sandbox["uid"] and not sandbox["single_id"]:  # or the user could not open /dev/stdout
                     os.fchown(descriptor, sandbox["uid"], sandbox["gid"])
-            process = workshop.launcher.start(sandbox, stdio)
-        with process, channel.cancellation.on_cancel(process.kill):
-            status = _pump(process, _Feeder(stdin, workshop.blobs.chunks(run.stdin or NOTHING)), outputs, recorder)
+            process = cleanup.enter_context(workshop.launcher.start(sandbox, stdio))
+        secret_input = parameters["secrets"].get(run.stdin)
+        typed = iter([encode(secret_input)]) if secret_input else workshop.blobs.chunks(run.stdin or NOTHING)
+        with channel.cancellation.on_cancel(process.kill):
+            status = _pump(process, _Feeder(stdin, typed), outputs, recorder)
         channel.cancellation.check()
 
-        if not run.accepts(status):
+        if not run.accepts(status) and not parameters.get("keep_failed"):
             return Outcome(status, recorder.finish(), None, [None] * len(run.mounts))
         outcome = Outcome(status, recorder.finish(), *preparation.results())
-        if status not in _KILLED:
+        if run.accepts(status) and status not in _KILLED:
             workshop.store.record(key, outcome)
         return outcome
 

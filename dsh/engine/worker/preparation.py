@@ -37,7 +37,7 @@ class Writable:
         self._stack = workshop.layers.stack(snapshot, writer)
         self._upper, work = workshop.scratch.new_path(), workshop.scratch.new_path()
         for folder in (self._upper, work):
-            cleanup.callback(remove, folder)
+            cleanup.callback(workshop.discard, folder)
             os.mkdir(folder, 0o700)
         self._touched = {self._upper}
         self._stubs: set[Parts] = set()

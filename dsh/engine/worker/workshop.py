@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 from contextlib import suppress
+from queue import SimpleQueue
 
 from dsh.engine.files.blobs import Blobs
 from dsh.engine.files.trees import Trees
 from dsh.engine.ids import IdMapping
 from dsh.engine.sandbox.containers import Launcher
-from dsh.engine.scratch import Scratch
+from dsh.engine.scratch import Scratch, remove
 from dsh.engine.store import Store
 from dsh.engine.worker.layers import Layers
 from dsh.engine.worker.locks import Locks
@@ -27,15 +28,24 @@ class Workshop:
         self.trees = Trees(self.store)
         self.blobs = Blobs(self.store, self.scratch)
         self.layers = Layers(self.store, self.scratch, self.trees, self.blobs, ids)
+        self._discarded: SimpleQueue[str | None] = SimpleQueue()
         self._sweeper = threading.Thread(target=self._sweep)
         self._sweeper.start()
+
+    def discard(self, path: str) -> None:
+        """Remove a scratch folder soon, without holding up the caller."""
+        self._discarded.put(path)
 
     def _sweep(self) -> None:
         with suppress(OSError, DshError):  # the next worker tries again
             self.scratch.sweep()
+        while path := self._discarded.get():
+            with suppress(OSError):  # closing tries again
+                remove(path)
 
     def close(self) -> None:
         self.launcher.close()
+        self._discarded.put(None)
         self._sweeper.join()
         self.scratch.close()
         self.store.close()

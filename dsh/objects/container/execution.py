@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from contextlib import suppress
 
-from dsh.engine import requests
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import FILE, Entry
 from dsh.engine.registry import platforms
-from dsh.engine.requests import Outcome, Output, Run
+from dsh.engine.requests import Output, Run
 from dsh.objects.container import configuration
 from dsh.objects.container.editor import ContainerEditor
+from dsh.objects.container.interaction import open_shell
+from dsh.objects.container.requests import after, request_for
 from dsh.objects.container.state import Container
-from dsh.objects.secret import Secret, keyed_value
 from dsh.schema.context import Context
 from dsh.schema.declare import function, scalar_type
 from dsh.schema.effects import HOST_NETWORK, PRIVILEGE
 from dsh.schema.errors import CommandFailed, DshError
-from dsh.schema.values import String, TextStream, decode, encode
+from dsh.schema.values import Revealed, String, TextStream, decode, encode
 from dsh.syntax.quoting import quote
 
 PARAMETERS = configuration.PARAMETERS
@@ -34,62 +34,6 @@ class ReturnType(String):
 
 
 SUCCESS = ReturnType("SUCCESS")
-
-
-def request_for(
-    ctx: Context, container: Container, args: Sequence[str], privileged: bool
-) -> tuple[Run, dict[str, str]]:
-    """A request to run a command, and the values of the secrets that it names."""
-    values: dict[str, str] = {}
-
-    def key_for(secret: Secret) -> str:
-        key, value = keyed_value(ctx, secret)
-        while values.setdefault(key, value) != value:  # two secrets may share a --cache-key
-            key += "+"
-        return key
-
-    mounts = [
-        requests.Mount(
-            mount.path,
-            mount.kind,
-            mount.source,
-            mount.read_only,
-            key_for(mount.secret) if mount.secret else mount.key,
-            mount.sharing,
-            mount.size,
-            mount.owner,
-            mount.mode,
-        )
-        for mount in container.mounts
-    ]
-    run = Run(
-        container.root,
-        list(args),
-        env=sorted(container.env.items()),
-        workdir=container.absolute("."),
-        user=container.user,
-        mounts=mounts,
-        secret_env=[(name, key_for(secret)) for name, secret in sorted(container.secret_env.items())],
-        volatile_env=sorted(container.volatile_env.items()),
-        network=_network(ctx, args),
-        privileged=privileged,
-    )
-    return run, values
-
-
-def _network(ctx: Context, args: Sequence[str]) -> str:
-    network = ctx.session.settings.network
-    if network == "host" and not ctx.session.policy.permits(ctx.caller, HOST_NETWORK, " ".join(map(quote, args))):
-        return "none"
-    return network
-
-
-def after(container: Container, outcome: Outcome) -> Container:
-    mounts = tuple(
-        mount._replace(source=changed) if changed else mount
-        for mount, changed in zip(container.mounts, outcome.mounts, strict=True)
-    )
-    return container._replace(root=outcome.root or container.root, mounts=mounts)
 
 
 @function(
@@ -135,17 +79,25 @@ def with_exec(
         raise DshError("there is no command to run", "Give one, as in `with-exec echo hi`.")
     if stdin and redirect_stdin:
         raise DshError("--stdin and --redirect-stdin both give the standard input", "Keep one of them.")
-    source = engine.blobs.put(encode(stdin)) if stdin else ""
+    run, secrets = request_for(ctx, self, command, insecure_root_capabilities)
     if redirect_stdin:
         source = ContainerEditor(ctx, self).find(self.expanded(redirect_stdin, expand), FILE)[1].ref
-    run, secrets = request_for(ctx, self, command, insecure_root_capabilities)
+    elif isinstance(stdin, Revealed) or ctx.session.masker.mask(stdin) != stdin:
+        secrets[source := engine.secret_key(f"input {stdin}")] = stdin
+    else:
+        source = engine.blobs.put(encode(stdin)) if stdin else ""
     nonce = ctx.record.nonce if ctx.record and no_cache else ""
     run = run._replace(stdin=source, init=not no_init, expect=expect, nonce=nonce)
     outcome = engine.run(run, secrets, ctx.cancellation, ctx.activity)
     output = outcome.output
     assert output is not None
     if not run.accepts(outcome.status):
-        raise _failure(ctx, self, run, outcome.status, output)
+        failure = _failure(ctx, self, run, outcome.status, output)
+        if ctx.session.settings.debug and ctx.session.console is not None and not ctx.caller.scope:
+            ctx.events.notice(f"{failure.detail}\n{failure.message}. This shell is in what it left.".lstrip())
+            with suppress(DshError):  # the step's own failure is the one to report
+                open_shell(ctx, after(self, outcome), privileged=insecure_root_capabilities)
+        raise failure
 
     result = after(self, outcome)._replace(status=outcome.status, output=output)
     for path, digest, size in (
@@ -178,6 +130,8 @@ def _failure(ctx: Context, container: Container, run: Run, status: int, output: 
     hint = "Add `--expect ANY` to carry on and read its `exit-code`."
     if status in (126, 127) and container.platform not in platforms.runnable_on(platforms.current()):
         hint = f"This container is for {container.platform}; to run that here, set up QEMU with binfmt_misc."
+    elif status == 126:
+        hint = "A program needs execute permission, and a script a `#!` first line."
     elif status == 127 and " " in run.args[0]:
         hint = "No shell reads the command: give each word apart, or use `with-exec sh -c '…'`."
     elif status == 127:

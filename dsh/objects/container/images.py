@@ -9,10 +9,10 @@ from dsh.engine.files.entries import Snapshot
 from dsh.engine.files.trees import EMPTY
 from dsh.engine.registry import platforms
 from dsh.engine.registry.reference import Reference, canonical_registry
-from dsh.objects.container.durations import duration_text
 from dsh.objects.container.state import Container, HealthcheckConfig, Port, without
+from dsh.objects.durations import duration_text
 from dsh.objects.scalars import Platform
-from dsh.objects.secret import Secret, reveal
+from dsh.objects.secret.values import Secret, reveal
 from dsh.schema.context import Context
 from dsh.schema.declare import Lazy, conversion, function
 from dsh.schema.errors import DshError

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from dsh.objects.container.durations import duration_text, nanoseconds
 from dsh.objects.container.state import Container, HealthcheckConfig, Port, without
+from dsh.objects.durations import duration_text, nanoseconds
 from dsh.objects.fields import fields
 from dsh.schema.context import Context
 from dsh.schema.declare import function, object_type, scalar_type

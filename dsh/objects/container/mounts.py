@@ -12,7 +12,7 @@ from dsh.objects.container.state import Container, Mount
 from dsh.objects.directory.state import Directory
 from dsh.objects.file import File
 from dsh.objects.file_editor import checked_mode
-from dsh.objects.secret import Secret
+from dsh.objects.secret.values import Secret
 from dsh.schema.context import Context
 from dsh.schema.declare import Permissions, function
 from dsh.schema.errors import DshError

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.requests import Output
 from dsh.schema.declare import object_type
+from dsh.schema.effects import PRIVILEGE, SECRETS
 from dsh.schema.errors import DshError
 
 if TYPE_CHECKING:
-    from dsh.objects.secret import Secret
+    from dsh.objects.secret.values import Secret
 
 T = TypeVar("T")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})", re.ASCII)
@@ -80,6 +81,11 @@ class Container(NamedTuple):
     image: str = ""
     status: int = 0
     output: Output | None = None
+
+    @property
+    def effects(self) -> frozenset[str]:
+        secrets = self.secret_env or self.logins or any(mount.secret for mount in self.mounts)
+        return frozenset([SECRETS] * bool(secrets) + [PRIVILEGE] * self.terminal_privileged)
 
     def expanded(self, text: str, expand: bool) -> str:
         def value(match: re.Match[str]) -> str:

@@ -1,0 +1,3 @@
+from dsh.cli.main import run
+
+run()

@@ -1,0 +1,83 @@
+"""Put a session and a shell together."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import BinaryIO, cast
+
+import dsh.objects
+from dsh.cli.options import CommandLine
+from dsh.cli.settings import read_settings, starting_folder
+from dsh.schema.context import Context, Session
+from dsh.schema.registry import Registry
+from dsh.schema.values import Value, encode
+from dsh.shell.denv.location import project_folder
+from dsh.shell.shell import Shell
+from dsh.ui.display import STDERR, STDOUT, Display, DisplayStream
+from dsh.ui.progress import LiveProgress, PlainProgress, show_notice
+
+CATALOG = (*dsh.objects.CATALOG, "dsh.shell.denv.functions")
+
+
+def open_context(command_line: CommandLine) -> Context:
+    environ = dict(os.environ)
+    home = environ.get("DSH_HOME") and os.path.abspath(environ["DSH_HOME"])
+    cwd = starting_folder(command_line)
+    settings = read_settings(command_line, environ, home or "", project_folder(cwd))
+    return Context(Session(Registry(CATALOG), settings, environ), cwd)
+
+
+def attach_display(session: Session, command_line: CommandLine) -> Display:
+    display = Display(session.environ)
+    session.events.subscribe(lambda event: show_notice(display, event), notices_only=True)
+    style = "none" if command_line.has("quiet") or command_line.has("silent") else command_line.last("progress", "auto")
+    if style == "tty" or (style == "auto" and display.can_redraw):
+        session.events.subscribe(LiveProgress(display))
+    elif style != "none":
+        session.events.subscribe(PlainProgress(display))
+    if STDERR in display.on_terminal and _is_in_foreground():
+        from dsh.ui.console import UserTerminal
+
+        session.console = terminal = UserTerminal(display)
+        # A pipeline's `dsh -c` may still open a terminal, but nobody is there to be asked.
+        session.asker = terminal if os.isatty(0) and not session.environ.get("CI") else None
+    return display
+
+
+def _is_in_foreground() -> bool:
+    try:
+        return os.tcgetpgrp(STDERR) == os.getpgrp()
+    except OSError:
+        return os.isatty(0)
+
+
+class _Agent:
+    """Imports the agent, and httpx with it, on the first `>` line."""
+
+    def __init__(self, display: Display) -> None:
+        self._display = display
+
+    def prompt(self, ctx: Context, text: str) -> Value:
+        from dsh.agent.session import PromptSession
+
+        agent = ctx.session.part(PromptSession)
+        agent.show = lambda words: self._display.write(STDOUT, encode(words))
+        return agent.prompt(ctx, text)
+
+
+def open_shell(
+    ctx: Context, command_line: CommandLine, display: Display, arguments: list[str], interactive: bool
+) -> Shell:
+    return Shell(
+        ctx,
+        cast(BinaryIO, DisplayStream(display, STDOUT)),
+        cast(BinaryIO, DisplayStream(display, STDERR)),
+        ctx.session.environ,
+        stdin=sys.stdin.buffer if sys.stdin else None,
+        arguments=arguments,
+        agent=_Agent(display),
+        interactive=interactive,
+        json=command_line.has("json"),
+        cache_folder=os.path.join(ctx.session.settings.cache_dir, "scripts"),
+    )

@@ -1,0 +1,133 @@
+"""The `dsh` command."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, NoReturn
+
+import dsh
+from dsh.cli.options import CommandLine, usage
+from dsh.schema.errors import Cancelled, DshError, UsageError, nearest
+
+if TYPE_CHECKING:
+    from dsh.schema.context import Context
+    from dsh.shell.shell import Shell
+    from dsh.syntax.source import Source
+
+
+def run() -> NoReturn:
+    gc.set_threshold(50_000)  # start-up makes many objects and no garbage
+    status = main(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            stream.flush()
+    os._exit(status)  # everything is closed, and tearing down the interpreter only takes time
+
+
+def main(words: Sequence[str]) -> int:
+    try:
+        _fill_standard_descriptors()
+        command_line = CommandLine(words)
+        if command_line.has("help") or command_line.has("version"):
+            print(usage() if command_line.has("help") else f"dsh {dsh.__version__}\n", end="")
+            return 0
+        from dsh.cli.assembly import open_context
+
+        ctx = open_context(command_line)
+        with closing(ctx.session):
+            return _run_subcommand(ctx, command_line) if command_line.subcommand else _run_shell(ctx, command_line)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except Exception as error:
+        from dsh.shell.interpreter import unexpected
+        from dsh.shell.reporting import render_error
+
+        failure = unexpected(error)
+        with suppress(OSError):
+            os.write(2, render_error(failure).encode())
+        return failure.status
+
+
+def _fill_standard_descriptors() -> None:
+    """If one is closed, the next file that dsh opened would take its place."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
+def _run_subcommand(ctx: Context, command_line: CommandLine) -> int:
+    from dsh.cli import subcommands
+
+    return int(getattr(subcommands, command_line.subcommand)(ctx, command_line))
+
+
+def _run_shell(ctx: Context, command_line: CommandLine) -> int:
+    from dsh.cli.assembly import attach_display, open_shell
+    from dsh.syntax.source import Source, decode_source
+
+    arguments, source = command_line.arguments, None
+    from_file = bool(arguments) and arguments[0] != "-" and not command_line.has("command")
+    if command_line.has("command"):
+        source = Source("-c", command_line.last("command"))
+    elif from_file:
+        source, arguments = read_script(arguments[0]), arguments[1:]
+    elif arguments or not os.isatty(0):
+        source, arguments = decode_source("<stdin>", sys.stdin.buffer.read() if sys.stdin else b""), arguments[1:]
+
+    display = attach_display(ctx.session, command_line)
+    shell = open_shell(ctx, command_line, display, arguments, interactive=source is None)
+    _stop_on_signals(shell)
+    _load_bindings(shell, command_line)
+    try:
+        if source is None:
+            from dsh.ui.repl import Repl
+
+            Repl(shell, display).run()
+        else:
+            shell.run_script(source, from_file=from_file)
+    finally:
+        status = shell.close()
+        with display.lent():
+            pass  # progress folds up
+    return status
+
+
+def read_script(path: str) -> Source:
+    from dsh.cli.options import SUBCOMMANDS
+    from dsh.syntax.source import decode_source
+
+    try:
+        with open(path, "rb") as file:
+            return decode_source(path, file.read())
+    except OSError as error:
+        close = nearest(path, SUBCOMMANDS)
+        hint = f"Did you mean `dsh {close}`?" if close else "Name a script, or give its text with -c."
+        raise UsageError(f"cannot read {path}: {error.strerror}", hint) from None
+
+
+def _stop_on_signals(shell: Shell) -> None:
+    def stop(number: int, frame: object) -> None:
+        shell.exited = True
+        raise Cancelled(f"stopped by {signal.Signals(number).name}", status=128 + number)
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
+
+
+def _load_bindings(shell: Shell, command_line: CommandLine) -> None:
+    path = os.path.join(shell.ctx.session.settings.project, ".denv")
+    if not command_line.has("no-env") and os.path.exists(path):
+        shell.load_bindings(path, below_environment=True)
+    for assignment in command_line.every("env"):
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            raise DshError("-e needs NAME=VALUE", "Put `=` between them, with no spaces.", status=2)
+        shell.set_variable(name, text)

@@ -1,0 +1,124 @@
+"""The command line. getopt, because argparse alone would take a third of a cached run."""
+
+from __future__ import annotations
+
+import getopt
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dsh.schema.effects import GRANTS
+from dsh.schema.errors import UsageError, nearest
+
+
+class Option(NamedTuple):
+    name: str
+    letter: str
+    value: str  # empty for a switch; `a|b` lists what it may be
+    meaning: str
+
+
+OPTIONS = (
+    Option("command", "c", "TEXT", "run this text instead of a file"),
+    Option("directory", "C", "DIR", "start in this folder"),
+    Option("env", "e", "NAME=VALUE", "set a variable; it wins over every file"),
+    Option("env-file", "", "FILE", "also load this .denv or .env file"),
+    Option("no-env", "", "", "load no .denv or .env file unless it is named"),
+    Option("trust", "", "", "trust the project's files for this run"),
+    Option("json", "", "", "print each result as one line of JSON"),
+    Option("progress", "", "auto|tty|plain|none", "how steps are shown, on standard error"),
+    Option("quiet", "q", "", "show no progress"),
+    Option("silent", "s", "", "the same"),
+    Option("interactive", "i", "", "on a failed step, open a terminal in it"),
+    Option("no-cache", "", "", "rerun every step"),
+    Option("pull", "", "missing|always|never", "when to ask a registry about a tag"),
+    Option("network", "", "host|none", "the network of containers"),
+    Option("model", "", "NAME", "the agent's model"),
+    Option("effort", "", "LEVEL", "its reasoning effort"),
+    Option("allow", "", "EFFECT,…", f"what the agent may do unasked: {', '.join(GRANTS)}"),
+    Option("no-mod", "M", "", "load no module"),
+    Option("help", "h", "", "show this"),
+    Option("version", "", "", "show the version"),
+)
+SUBCOMMANDS = {
+    "check": ("FILE…", "find errors without running anything"),
+    "doctor": ("", "say what this machine can do, and how to mend what it cannot"),
+}
+# Known by name, so that they get a plain answer rather than a guess at a typo.
+_UNSUPPORTED_OPTIONS = (
+    Option("mod", "m", "MODULE", "load modules"),
+    Option("engine", "", "URL", "run containers on another machine"),
+    Option("resume", "", "", "resume a conversation"),
+)
+_UNSUPPORTED_SUBCOMMANDS = ("cache", "allow", "mcp", "trace", "init", "worker", "completion")
+_SYNONYMS = {("progress", "dots"): "plain", ("progress", "logs"): "plain"}
+
+
+class CommandLine:
+    def __init__(self, words: Sequence[str]) -> None:
+        self._given: dict[str, list[str]] = {}
+        self.subcommand = ""
+        self.arguments = self._read(words, anywhere=False)
+        first = self.arguments[0] if self.arguments and not self.has("command") else ""
+        if first in _UNSUPPORTED_SUBCOMMANDS:
+            raise UsageError(f"this version has no `dsh {first}`", f"For a script of that name, write ./{first}.")
+        if first in SUBCOMMANDS:
+            self.subcommand = first
+            self.arguments = self._read(self.arguments[1:], anywhere=True)
+
+    def has(self, name: str) -> bool:
+        return name in self._given
+
+    def last(self, name: str, default: str = "") -> str:
+        return self._given.get(name, [default])[-1]
+
+    def every(self, name: str) -> list[str]:
+        return self._given.get(name, [])
+
+    @property
+    def grants(self) -> frozenset[str]:
+        grants = frozenset(filter(None, ",".join(self.every("allow")).split(",")))
+        for unknown in sorted(grants - set(GRANTS)):
+            raise UsageError(f"--allow has no effect `{unknown}`", f"Choose from {', '.join(GRANTS)}.")
+        return grants
+
+    def _read(self, words: Sequence[str], anywhere: bool) -> list[str]:
+        known = (*OPTIONS, *_UNSUPPORTED_OPTIONS)
+        letters = "".join(option.letter + ":" * bool(option.value) for option in known if option.letter)
+        names = [option.name + "=" * bool(option.value) for option in known]
+        try:
+            pairs, rest = (getopt.gnu_getopt if anywhere else getopt.getopt)(list(words), letters, names)
+        except getopt.GetoptError as error:
+            close = nearest(error.opt, [option.name for option in OPTIONS]) if "recognized" in error.msg else None
+            raise UsageError(error.msg, f"Did you mean --{close}?" if close else "`dsh --help` lists them.") from None
+        for flag, value in pairs:
+            option = next(option for option in known if flag in (f"--{option.name}", f"-{option.letter}"))
+            self._given.setdefault(option.name, []).append(_checked(option, value))
+        return rest
+
+
+def _checked(option: Option, value: str) -> str:
+    if option in _UNSUPPORTED_OPTIONS:
+        import os
+
+        if option.name == "mod" and os.path.exists(os.path.join(value, "dagger.json")):
+            raise UsageError(f"{value} is a Dagger module, which dsh cannot load", "Scripts on the core API do run.")
+        raise UsageError(f"this version cannot {option.meaning}", f"Leave out --{option.name}.")
+    value = _SYNONYMS.get((option.name, value), value)
+    if "|" in option.value and value not in option.value.split("|"):
+        raise UsageError(f"--{option.name} cannot be `{value}`", f"Choose from {option.value.replace('|', ', ')}.")
+    return value
+
+
+def usage() -> str:
+    lines = [
+        "dsh, a typed shell for containers and agents",
+        "",
+        "  dsh [OPTIONS]                 a prompt, or a script on standard input",
+        "  dsh [OPTIONS] FILE [WORD…]    a script, with $1, $2 and so on",
+        *(f"  {f'dsh {name} {words}':<29} {meaning}" for name, (words, meaning) in SUBCOMMANDS.items()),
+        "",
+    ]
+    for option in OPTIONS:
+        flags = f"{f'-{option.letter},' if option.letter else '   '} --{option.name} {option.value}"
+        lines.append(f"  {flags:<35} {option.meaning}")
+    return "\n".join([*lines, "", "At the prompt, `.help` shows the way round.", ""])

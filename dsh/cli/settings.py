@@ -1,0 +1,48 @@
+"""A session's settings, from the command line and the environment."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from dsh.cli.options import CommandLine
+from dsh.schema.context import Settings
+from dsh.schema.errors import UsageError
+
+
+def starting_folder(command_line: CommandLine) -> str:
+    try:
+        for folder in command_line.every("directory"):
+            os.chdir(folder)
+        return os.getcwd()
+    except OSError as error:
+        place = error.filename or "the current folder"
+        raise UsageError(f"cannot start in {place}: {error.strerror}", "Name another folder with -C.") from None
+
+
+def read_settings(command_line: CommandLine, environ: Mapping[str, str], home: str, project: str) -> Settings:
+    """`home` is DSH_HOME as a full path, or empty."""
+    if environ.get("DSH_ENGINE"):
+        raise UsageError("this version cannot run containers on another machine", "Unset DSH_ENGINE.")
+    if home:
+        data, cache, state, config = (home, *(os.path.join(home, name) for name in ("cache", "state", "config")))
+    else:
+        from platformdirs import PlatformDirs
+
+        folders = PlatformDirs("dsh", appauthor=False)
+        data, cache = folders.user_data_dir, folders.user_cache_dir
+        state, config = folders.user_state_dir, folders.user_config_dir
+    return Settings(
+        store_dir=os.path.join(data, "store"),
+        cache_dir=cache,
+        state_dir=state,
+        config_dir=config,
+        project=project,
+        no_cache=command_line.has("no-cache"),
+        pull=command_line.last("pull", "missing"),
+        network=command_line.last("network", "host"),
+        allow=command_line.grants,
+        debug=command_line.has("interactive"),
+        model=command_line.last("model"),
+        effort=command_line.last("effort"),
+    )

@@ -1,0 +1,1 @@
+"""Secret: a handle to a value that is looked up only when it is used."""

@@ -1,0 +1,117 @@
+"""The one owner of the user's screen: results, messages, and a live region that is erased before either."""
+
+from __future__ import annotations
+
+import io
+import os
+import select
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from dsh.schema.values import encode
+
+STDOUT, STDERR = 1, 2
+
+
+class Display:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.on_terminal = {descriptor for descriptor in (STDOUT, STDERR) if os.isatty(descriptor)}
+        self.can_redraw = STDERR in self.on_terminal and environ.get("TERM", "dumb") != "dumb"
+        self.coloured = self.can_redraw and not environ.get("NO_COLOR")
+        self.lock = threading.RLock()
+        self.before_writing: Callable[[], None] = lambda: None  # progress folds itself up
+        self._above_prompt: Callable[[bytes], None] | None = None
+        self._lent = 0
+        self._live_lines = 0
+        self._mid_line = False
+
+    @property
+    def is_free(self) -> bool:
+        """Whether a live region may be drawn."""
+        return not self._lent
+
+    def size(self) -> tuple[int, int]:
+        for descriptor in (STDERR, STDOUT, 0):
+            with suppress(OSError):
+                columns, rows = os.get_terminal_size(descriptor)
+                return rows or 24, columns or 80
+        return 24, 80
+
+    def styled(self, text: str, code: str) -> str:
+        return f"\x1b[{code}m{text}\x1b[0m" if self.coloured else text
+
+    def write(self, descriptor: int, data: bytes) -> None:
+        if descriptor not in self.on_terminal or not data:
+            return write_fully(descriptor, data)
+        with self.lock:
+            self.before_writing()
+            self._write_to_terminal(descriptor, data)
+
+    def say(self, text: str) -> None:
+        """A line of dsh's own, on standard error."""
+        with self.lock, suppress(OSError):
+            self.fresh_line()
+            self._write_to_terminal(STDERR, encode(text + "\n"))
+
+    def fresh_line(self) -> None:
+        with self.lock:
+            if self._mid_line:
+                self._write_to_terminal(min(self.on_terminal), b"\n")
+
+    def draw_live(self, lines: list[str]) -> None:
+        """Each line must fit the width."""
+        with self.lock, suppress(OSError):
+            if lines:
+                self.fresh_line()
+            erase = f"\x1b[{self._live_lines}F\x1b[J" if self._live_lines else ""
+            self._live_lines = len(lines)
+            write_fully(STDERR, encode(erase + "".join(line + "\n" for line in lines)))
+
+    @contextmanager
+    def lent(self, above_prompt: Callable[[bytes], None] | None = None) -> Iterator[None]:
+        """Something else has the screen: the prompt, a question or a container."""
+        with self.lock:
+            self.before_writing()
+            self.draw_live([])
+            self.fresh_line()
+            self._lent += 1
+            earlier, self._above_prompt = self._above_prompt, above_prompt
+        try:
+            yield
+        finally:
+            with self.lock:
+                self._lent -= 1
+                self._above_prompt = earlier
+
+    def _write_to_terminal(self, descriptor: int, data: bytes) -> None:
+        if self._above_prompt is not None and descriptor in self.on_terminal:
+            return self._above_prompt(data)
+        self.draw_live([])
+        write_fully(descriptor, data)
+        if descriptor in self.on_terminal:
+            self._mid_line = not data.endswith(b"\n")
+
+
+def write_fully(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:  # whoever started dsh left it non-blocking
+            select.select([], [descriptor], [])
+
+
+class DisplayStream(io.RawIOBase):
+    """Standard output or error, for the shell to write to."""
+
+    def __init__(self, display: Display, descriptor: int) -> None:
+        self._display, self._descriptor = display, descriptor
+
+    def write(self, data: Any) -> int:
+        self._display.write(self._descriptor, bytes(data))
+        return len(data)
+
+    def isatty(self) -> bool:
+        return self._descriptor in self._display.on_terminal

@@ -1,0 +1,62 @@
+"""What was typed at the prompt, kept for each project. A line that may hold a secret is never written."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from prompt_toolkit.history import History
+
+from dsh.objects.secret.references import looks_like_credential
+from dsh.schema.context import Session
+from dsh.schema.values import encode
+
+_MOST_LINES = 10_000
+_NAMED_TEXT = re.compile(r"""(\w+)[= ]+['"]?([^\s$('"|][^\s'"]*)""")
+
+
+class ProjectHistory(History):
+    """One JSON string a line. Entries are held until `flush`, since running a line can show that it held a secret."""
+
+    def __init__(self, session: Session, project: str) -> None:
+        super().__init__()
+        self._masker = session.masker
+        name = hashlib.sha256(encode(project)).hexdigest()[:24]
+        self._path = os.path.join(session.settings.state_dir, "history", f"{name}.v1.jsonl")
+        self._held: list[str] = []
+
+    def load_history_strings(self) -> Iterable[str]:
+        with suppress(OSError), open(self._path, "rb") as file:
+            for line in reversed(file.readlines()[-_MOST_LINES:]):
+                with suppress(ValueError):
+                    yield str(json.loads(line))
+
+    def store_string(self, string: str) -> None:
+        self._held.append(string)
+
+    def flush(self, discard: bool = False) -> None:
+        entries, self._held = self._held, []
+        lines = [json.dumps(entry) + "\n" for entry in entries if not discard and not self._is_private(entry)]
+        if lines:
+            with suppress(OSError):  # the shell works without its history
+                os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)
+                with open(os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "w") as file:
+                    file.write("".join(lines))
+
+    def _is_private(self, entry: str) -> bool:
+        named = (
+            match
+            for start in re.finditer(r"\b[A-Z_]+ |\b\w+=", entry)
+            if (match := _NAMED_TEXT.match(entry, start.start()))
+        )
+        return (
+            entry.startswith(" ")
+            or self._masker.mask(entry) != entry
+            or looks_like_credential(entry)
+            or any(looks_like_credential(match[2], match[1]) for match in named)
+            or bool(re.search(r"(?i)set-?secret", entry))
+        )

@@ -1,0 +1,154 @@
+"""Show the event stream: as plain lines for a log, or as a live tree that folds up when the work is done."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+
+from dsh.schema.events import Activity, Event
+from dsh.schema.values import decode
+from dsh.ui.display import Display
+from dsh.ui.safe_text import fit, last_drawn, without_controls
+
+_LONGEST_LINE = 4096
+_TAIL_LINES = 5
+_RECENT_STEPS = 4
+_FRAME_SECONDS = 0.1
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_MARKS = {"done": ("✔", "32"), "cached": ("✔", "2"), "failed": ("✘", "31"), "cancelled": ("✘", "33")}
+
+
+def show_notice(display: Display, event: Event) -> None:
+    if event.kind == "notice":
+        with display.lock:
+            display.before_writing()
+            display.say(display.styled(without_controls(event.text), "33"))
+
+
+def _ending(activity: Activity) -> str:
+    return f"{activity.seconds:.1f}s" if activity.outcome in ("done", "running") else activity.outcome
+
+
+class PlainProgress:
+    """Steps are numbered, since those that run at once interleave."""
+
+    def __init__(self, display: Display) -> None:
+        self._display = display
+        self._running: dict[Activity, tuple[int, bytes]] = {}
+        self._count = 0
+
+    def __call__(self, event: Event) -> None:
+        activity = event.activity
+        if activity is None or event.kind == "progress":
+            return
+        with self._display.lock:
+            if event.kind == "started":
+                self._count += 1
+                self._running[activity] = self._count, b""
+                return self._display.say(f"#{self._count} {fit(activity.title, 200)}")
+            number, partial = self._running.pop(activity)
+            *lines, partial = (partial + event.data).split(b"\n")
+            if partial and (event.kind == "ended" or len(partial) > _LONGEST_LINE):
+                lines, partial = [*lines, partial], b""
+            shown = [f"#{number} | {last_drawn(decode(line[-_LONGEST_LINE:]))}" for line in lines]
+            if event.kind == "ended":
+                shown.append(f"#{number} {'done in ' * (activity.outcome == 'done')}{_ending(activity)}")
+            else:
+                self._running[activity] = number, partial
+            if shown:
+                self._display.say("\n".join(shown))
+
+
+class LiveProgress:
+    def __init__(self, display: Display) -> None:
+        self._display = display
+        self._running: dict[Activity, bytes] = {}  # each with the end of its output
+        self._recent: deque[Activity] = deque(maxlen=_RECENT_STEPS)
+        self._outcomes: list[str] = []
+        self._since = 0.0
+        self._drawing = False
+        self._replying = False  # a model's words are arriving, and a frame would break their lines
+        display.before_writing = self._fold
+
+    def __call__(self, event: Event) -> None:
+        activity = event.activity
+        if activity is None:
+            return
+        with self._display.lock:
+            if event.kind == "started":
+                self._start(activity)
+            elif event.kind == "output":
+                self._running[activity] = (self._running[activity] + event.data)[-_LONGEST_LINE:]
+            elif event.kind == "ended":
+                self._end(activity)
+
+    def _start(self, activity: Activity) -> None:
+        if not self._running and not self._outcomes:
+            self._since = activity.started
+        self._running[activity] = b""
+        if not self._drawing:
+            self._drawing = True
+            threading.Thread(target=self._animate, daemon=True).start()
+
+    def _end(self, activity: Activity) -> None:
+        del self._running[activity]
+        self._replying = self._replying and activity.kind != "model"
+        if activity.kind == "tool":  # what the agent did stays on the screen
+            self._outcomes.clear()
+            self._recent.clear()
+            self._display.say(self._line(activity, 0, width=10_000))
+        elif activity.kind == "step" and self._display.is_free:
+            self._recent.append(activity)
+            self._outcomes.append(activity.outcome)
+
+    def _fold(self) -> None:
+        """Replace the finished steps with one line."""
+        self._replying = any(activity.kind == "model" for activity in self._running)
+        outcomes, last = self._outcomes, self._recent[-1] if self._recent else None
+        if last is None or last.ended is None or self._running:
+            return
+        self._outcomes = []
+        self._recent.clear()
+        failed, cached = "failed" in outcomes or "cancelled" in outcomes, outcomes.count("cached")
+        summary = f"{len(outcomes)} step{'s' * (len(outcomes) > 1)}" + (f", {cached} cached" if cached else "")
+        self._display.say(
+            self._display.styled(f"{'✘' if failed else '✔'} {summary}, {last.ended - self._since:.2f}s", "2")
+        )
+
+    def _animate(self) -> None:
+        while True:
+            time.sleep(_FRAME_SECONDS)
+            with self._display.lock:
+                if self._display.is_free:
+                    self._display.draw_live(self._frame())
+                if not self._running:
+                    self._drawing = False
+                    return
+
+    def _frame(self) -> list[str]:
+        if not self._running or self._replying:
+            return []
+        rows, width = self._display.size()
+        lines = [self._line(activity, 0, width) for activity in self._recent]
+        tail_lines = min(_TAIL_LINES, max(0, (rows - 2 - len(lines)) // len(self._running) - 1))
+        for activity, output in self._running.items():
+            depth = int(activity.parent in self._running)
+            lines.append(self._line(activity, depth, width))
+            tail = decode(output).rstrip("\n").split("\n")[-tail_lines:] if output and tail_lines else []
+            lines += [
+                self._display.styled(fit(f"{'  ' * depth}  │ {last_drawn(line)}", width - 1), "2") for line in tail
+            ]
+        return lines[-max(rows - 2, 1) :]
+
+    def _line(self, activity: Activity, depth: int, width: int) -> str:
+        spinner = _SPINNER[int(activity.seconds / _FRAME_SECONDS) % len(_SPINNER)], "36"
+        mark, colour = _MARKS.get(activity.outcome, spinner)
+        ending = _ending(activity)
+        if activity.total_bytes and activity.outcome == "running":
+            filled = 10 * activity.done_bytes // activity.total_bytes
+            sizes = f"{activity.done_bytes / 1e6:.1f}/{activity.total_bytes / 1e6:.1f} MB"
+            ending = f"{'█' * filled}{'░' * (10 - filled)} {sizes} {ending}"
+        ending = ending if len(ending) + 16 < width else ""
+        title = fit(activity.title, width - 2 * depth - len(ending) - 5)
+        return f"{'  ' * depth}{self._display.styled(mark, colour)} {title} {self._display.styled(ending, '2')}"

@@ -1,0 +1,120 @@
+"""The interactive prompt."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
+from prompt_toolkit.filters import has_focus
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.output import ColorDepth
+from prompt_toolkit.patch_stdout import StdoutProxy
+from prompt_toolkit.styles import Style
+
+import dsh
+from dsh.shell.shell import Shell
+from dsh.ui.display import Display
+from dsh.ui.history import ProjectHistory
+from dsh.ui.safe_text import fit
+
+_STYLE = {
+    "folder": "ansiblue bold",
+    "agent": "ansimagenta bold",
+    "jobs": "ansiyellow",
+    "failed": "ansired",
+    "mark": "ansigreen",
+}
+
+
+class Repl:
+    def __init__(self, shell: Shell, display: Display) -> None:
+        self._shell, self._display = shell, display
+        self._project: str | None = None
+
+    def run(self) -> None:
+        self._display.say(
+            self._display.styled(f"dsh {dsh.__version__}. `.help` shows the way round; Ctrl-D leaves.", "2")
+        )
+        while not self._shell.exited:
+            if self._project != self._shell.ctx.project:
+                self._open_project()
+            try:
+                self._enter(self._read())
+            except KeyboardInterrupt:
+                continue
+            except EOFError:
+                return
+
+    def _open_project(self) -> None:
+        session = self._shell.ctx.session
+        self._project = self._shell.ctx.project
+        self._history = ProjectHistory(session, self._project)
+        self._editor: PromptSession[str] = PromptSession(
+            self._prompt,
+            multiline=True,
+            prompt_continuation=lambda width, line, wrapped: "" if wrapped else "… ".rjust(width),
+            history=self._history,
+            auto_suggest=AutoSuggestFromHistory(),
+            key_bindings=self._keys(),
+            enable_open_in_editor=True,
+            tempfile_suffix=".dsh",
+            style=Style.from_dict(_STYLE),
+            color_depth=None if self._display.coloured else ColorDepth.MONOCHROME,
+        )
+
+    def _read(self) -> str:
+        with StdoutProxy(sleep_between_writes=0.02, raw=True) as above:
+
+            def show(data: bytes) -> None:
+                above.write(data.decode(errors="replace"))
+
+            with self._display.lent(show):
+                return self._editor.prompt()
+
+    def _enter(self, text: str) -> None:
+        shell = self._shell
+        try:
+            if not text.strip():
+                return
+            if text.strip() in (">", "!"):
+                shell.prompt_mode = text.strip() == ">"
+            elif not shell.prompt_mode or re.match(r"\.[a-z]+(\s|$)", text):
+                shell.run_line(text)
+            elif text.startswith("!"):
+                shell.run_line(text[1:])
+            else:
+                shell.run_prompt(text.removeprefix("> "))
+        finally:
+            self._history.flush()
+
+    def _prompt(self) -> StyleAndTextTuples:
+        shell = self._shell
+        parts: StyleAndTextTuples = [("class:folder", fit(os.path.basename(shell.ctx.cwd) or "/", 24) + " ")]
+        if shell.prompt_mode:
+            parts.append(("class:agent", "agent "))
+        if jobs := shell.running_jobs:
+            parts.append(("class:jobs", f"{jobs} job{'s' * (jobs > 1)} "))
+        return [*parts, ("class:failed" if shell.status else "class:mark", "❯ ")]
+
+    def _keys(self) -> KeyBindings:
+        keys, shell = KeyBindings(), self._shell
+        editing = has_focus("DEFAULT_BUFFER")
+
+        @keys.add("enter", filter=editing)
+        @keys.add("c-j", filter=editing)
+        def accept(event: KeyPressEvent) -> None:
+            text = event.current_buffer.text
+            code = text if not shell.prompt_mode else text[1:] if text.startswith("!") else ""
+            if code.strip() not in ("", ">", "!") and shell.is_incomplete(code):
+                event.current_buffer.insert_text("\n")
+            else:
+                event.current_buffer.validate_and_handle()
+
+        @keys.add("escape", "enter", filter=editing)
+        def new_line(event: KeyPressEvent) -> None:
+            event.current_buffer.insert_text("\n")
+
+        return keys

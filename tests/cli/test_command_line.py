@@ -1,0 +1,90 @@
+import json
+import subprocess
+
+import pytest
+
+
+def test_a_script_comes_from_text_a_file_or_standard_input(dsh):
+    dsh.write("s.dsh", '.echo "$#:$1"')
+    assert dsh("s.dsh", "--json", "b").stdout == "2:--json\n"
+    assert dsh("-c", '.echo "$#:$1"', "a").stdout == "1:a\n"
+    assert dsh(stdin=".echo piped").stdout == "piped\n"
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"), lambda text: text.encode("utf-16")],
+)
+def test_a_script_runs_the_same_however_it_was_saved(dsh, encode):
+    dsh.write("s.dsh", encode("#!/usr/bin/env dsh\n.echo é \\\n  b\ndirectory |\n  entries\nstring end"))
+    assert [dsh("s.dsh") for _ in range(2)] == [("é b\nend", "", 0)] * 2
+
+
+def test_json(dsh):
+    lines = dsh.output("int 1; string $'a\\n'; directory | with-new-file f '' | entries; directory", "--json")
+    one, text, names, made = map(json.loads, lines.splitlines())
+    assert (one, text, names, made["type"]) == (1, "a\n", ["f"], "Directory")
+
+
+def test_starting_folder_and_variables(dsh):
+    dsh.write("sub/f", "")
+    assert dsh.output("host | directory . | entries; .echo $A", "-C", "sub", "-e", "A=b=c") == "f\nb=c\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--jsno"], "--json"),
+        (["--pull", "sometimes"], "missing, always, never"),
+        (["--allow", "everything", "-c", ""], "host-read"),
+        (["-c"], "requires argument"),
+        (["-C", "nowhere", "-c", ""], "nowhere"),
+        (["missing.dsh"], "missing.dsh"),
+        (["docter"], "dsh doctor"),
+        (["-e", "A", "-c", ""], "NAME=VALUE"),
+        (["-m", "."], "Dagger module"),
+        (["-c", ".echo ran; if"], "-c:1:"),
+        (["check"], "needs a file"),
+    ],
+)
+def test_a_bad_command_line_has_status_2_and_runs_nothing(dsh, arguments, words):
+    dsh.write("dagger.json", "{}")
+    result = dsh(*arguments)
+    assert (result.stdout, result.status) == ("", 2)
+    assert words in result.stderr
+
+
+def test_check_reports_each_error_and_runs_nothing(dsh):
+    dsh.write("s.dsh", ".echo ran > out\ncontainer | frm alpine\ndirectory | with-new-file a\n")
+    result = dsh("check", "s.dsh")
+    assert result.status == 1
+    assert [line.split(" ")[0] for line in result.stdout.splitlines() if line[0] == "s"] == [
+        "s.dsh:2:13:",
+        "s.dsh:3:13:",
+    ]
+    assert not (dsh.folder / "out").exists()
+
+
+def test_progress_goes_to_standard_error_and_shows_what_is_cached(dsh):
+    script = "container | from alpine | with-exec echo hi | stdout"
+    first, second, quiet = dsh.run(script), dsh.run(script, "--progress", "logs"), dsh.run(script, "-q")
+    assert "#2 with-exec echo hi\n#2 | hi\n#2 done in" in first.stderr
+    assert second == ("hi\n", "#1 from alpine\n#1 cached\n#2 with-exec echo hi\n#2 cached\n", 0)
+    assert quiet == ("hi\n", "", 0)
+
+
+def test_a_closed_pipe_ends_dsh_quietly(dsh):
+    with dsh.start("-c", "while true; do .echo y; done") as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_a_cached_run_imports_nothing_heavy(dsh):
+    dsh.write("s.dsh", "container | from alpine | with-exec echo hi | stdout")
+    dsh("s.dsh")
+    environment = {**dsh.env, "PYTHONPROFILEIMPORTTIME": "1"}
+    done = subprocess.run(dsh.command("-q", "s.dsh"), cwd=dsh.folder, env=environment, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.stdout == "hi\n"
+    assert not imported & {"lark", "inspect", "httpx", "rich", "prompt_toolkit", "dsh.engine.connection"}

@@ -1,0 +1,42 @@
+import random
+import subprocess
+
+NAMES = ["a", "b", "ab", "a.o", "b.c", ".h", "x y", "#n", "!n"]
+PIECES = [*NAMES[:6], "*", "*.o", "?", "a*", "**", "[ab]", "[!a]*", "[a-c].?", "x\\ y", "\\#n", "\\!n", "[[:alpha:]]b"]
+
+
+def random_rule(rng):
+    path = "/".join(rng.choices(PIECES, k=rng.choice([1, 1, 2, 3])))
+    return rng.choice(["", "", "!"]) + rng.choice(["", "", "/"]) + path + rng.choice(["", "", "/", "  "])
+
+
+def fill(rng, folder, depth):
+    folder.mkdir()
+    if rng.random() < 0.7:
+        (folder / ".gitignore").write_text("# rules\n" + "\n".join(random_rule(rng) for _ in range(3)))
+    for name in rng.sample(NAMES, 5):
+        if depth and rng.random() < 0.5:
+            fill(rng, folder / name, depth - 1)
+        else:
+            (folder / name).write_text("")
+
+
+def test_gitignore_agrees_with_git(dsh):
+    rng = random.Random(7)
+    for number in range(40):
+        fill(rng, dsh.folder / f"case{number}", 2)
+    dsh.write(".gitignore", "case1/**/a\r\n")
+
+    def git(*arguments, folder=dsh.folder):
+        return subprocess.run(["git", *arguments], cwd=folder, env=dsh.env, check=True, capture_output=True).stdout
+
+    def files(script):
+        return {line for line in dsh.output(f"{script} | glob '**'").splitlines() if not line.endswith("/")}
+
+    git("init", "-q")
+    for folder in (".", "case1"):
+        listed = git("ls-files", "-z", "--others", "--exclude-standard", folder=dsh.folder / folder)
+        wanted = set(listed.decode().split("\0")[:-1])
+        assert files(f"host | directory {folder} --gitignore --exclude .git") == wanted
+    whole = files("host | directory . --gitignore --exclude .git")
+    assert files("host | directory . --exclude .git | filter --gitignore") == whole

@@ -1,0 +1,66 @@
+"""Every file in examples/sessions runs."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.screen import Screen
+
+SESSIONS = Path(__file__).parents[1] / "examples/sessions"
+TOKEN = "tok-5f2a9c0e71"
+READ_THE_FILE = [{"function": "file", "args": {"path": "/w/yay.txt"}}, {"function": "contents"}]
+
+
+def test_every_session_has_a_test_here():
+    source = Path(__file__).read_text()
+    assert [path.name for path in SESSIONS.iterdir() if f'"{path.name}"' not in source] == []
+
+
+@pytest.mark.parametrize("path", sorted(SESSIONS.glob("*.dsh")), ids=lambda path: path.name)
+def test_check_finds_nothing(dsh, path):
+    assert dsh("check", path) == ("", "", 0)
+
+
+def test_hello(dsh_as_each_user):
+    result = dsh_as_each_user(SESSIONS / "hello.dsh", env={"DSH_REGISTRY_MIRROR": "http://127.0.0.1:1"})
+    assert (result.stdout, result.status) == ("hello, world\nhello, containers\ncount.txt\n", 0), result.stderr
+
+
+def test_build(dsh):
+    for _ in range(2):
+        result = dsh(SESSIONS / "build.dsh")
+        assert sorted(result.stdout.splitlines()) == [
+            "hello from alpine",
+            "hello from debian:bookworm",
+            f"wrote {dsh.folder}/dist/greet",
+        ]
+    assert result.stderr.count("done in") == 1  # only the export
+
+
+def assert_bindings_came_back(dsh):
+    saved = (dsh.folder / ".denv").read_text()
+    assert "env://API_TOKEN" in saved
+    assert TOKEN not in saved
+    script = "$ctr | file /w/yay.txt | contents; $token | plaintext"
+    assert dsh.output(script, env={"API_TOKEN": TOKEN}) == f"my favorite language is PHP{TOKEN}"
+
+
+def test_first_prompt_with_a_real_model(dsh_as_each_user, model_server):
+    dsh = dsh_as_each_user
+    script = (SESSIONS / "first-prompt.dsh").read_text() + '.echo "[$answer]"'
+    result = dsh.run(script, env={"API_TOKEN": TOKEN, **model_server.environment})
+    assert result.status == 0, result.stderr
+    assert result.stdout.startswith("my favorite language is PHP")
+    assert not result.stdout.endswith("[]\n")
+    assert_bindings_came_back(dsh)
+
+
+def test_first_prompt_typed_at_the_prompt(dsh, scripted_model):
+    scripted_model.call("run", on="ctr", chain=READ_THE_FILE).say("It is about PHP.")
+    lines = [line for line in (SESSIONS / "first-prompt.dsh").read_text().splitlines() if line[:1] not in ("", "#")]
+    with Screen(dsh, env={"API_TOKEN": TOKEN, **scripted_model.environment}, columns=140) as screen:
+        for line in [*lines, '.echo "[$answer]"']:
+            screen.enter(line)
+        screen.expect_line("[my favorite language is PHP]")
+        assert {"my favorite language is PHP", "It is about PHP."} <= set(screen.lines)
+    assert_bindings_came_back(dsh)
