@@ -46,6 +46,12 @@ class Scope:
         withheld = name.startswith("_") or _SETTING.fullmatch(name) or effects_of(variable.value) & SENSITIVE
         return None if withheld and self._memory.granted.get(name) != variable.value else variable
 
+    def name_of(self, digest: str) -> str | None:
+        return self._shell.name_of(digest)
+
+    def exported(self, name: str) -> str | None:
+        return self._shell.exported(name)
+
     def grant(self, name: str) -> Variable | None:
         """Hand over a variable that the user named in a prompt."""
         variable = self._shell.lookup(name)

@@ -10,10 +10,13 @@ import dsh.objects
 from dsh.cli.options import CommandLine
 from dsh.cli.settings import read_settings, starting_folder
 from dsh.schema.context import Context, Session
+from dsh.schema.errors import UsageError
 from dsh.schema.registry import Registry
 from dsh.schema.values import Value, encode
 from dsh.shell.denv.location import project_folder
 from dsh.shell.shell import Shell
+from dsh.shell.state import Sources
+from dsh.shell.variables import is_name
 from dsh.ui.display import STDERR, STDOUT, Display, DisplayStream
 from dsh.ui.progress import LiveProgress, PlainProgress, show_notice
 
@@ -26,6 +29,17 @@ def open_context(command_line: CommandLine) -> Context:
     cwd = starting_folder(command_line)
     settings = read_settings(command_line, environ, home or "", project_folder(cwd))
     return Context(Session(Registry(CATALOG), settings, environ), cwd)
+
+
+def binding_sources(ctx: Context, command_line: CommandLine) -> Sources:
+    assignments = {}
+    for assignment in command_line.every("env"):
+        name, equals, text = assignment.partition("=")
+        assignments[name] = text
+        if not equals or not is_name(name):
+            raise UsageError("-e needs NAME=VALUE", "A name has letters, digits and `_`, and no space follows it.")
+    files = [os.path.abspath(path) for path in command_line.every("env-file")]
+    return Sources(ctx.session.environ, not command_line.has("no-env"), command_line.has("trust"), files, assignments)
 
 
 def attach_display(session: Session, command_line: CommandLine) -> Display:

@@ -84,7 +84,7 @@ def _run_shell(ctx: Context, command_line: CommandLine) -> int:
     display = attach_display(ctx.session, command_line)
     shell = open_shell(ctx, command_line, display, arguments, interactive=source is None)
     _stop_on_signals(shell)
-    _load_bindings(shell, command_line)
+    _load_bindings(shell, command_line, interactive=source is None)
     try:
         if source is None:
             from dsh.ui.repl import Repl
@@ -122,12 +122,13 @@ def _stop_on_signals(shell: Shell) -> None:
             signal.signal(number, stop)
 
 
-def _load_bindings(shell: Shell, command_line: CommandLine) -> None:
-    path = os.path.join(shell.ctx.session.settings.project, ".denv")
-    if not command_line.has("no-env") and os.path.exists(path):
-        shell.load_bindings(path, below_environment=True)
-    for assignment in command_line.every("env"):
-        name, equals, text = assignment.partition("=")
-        if not equals:
-            raise DshError("-e needs NAME=VALUE", "Put `=` between them, with no spaces.", status=2)
-        shell.set_variable(name, text)
+def _load_bindings(shell: Shell, command_line: CommandLine, interactive: bool) -> None:
+    from dsh.cli.assembly import binding_sources
+
+    sources = binding_sources(shell.ctx, command_line)
+    try:
+        shell.load_bindings(sources)
+    except DshError as error:
+        if not interactive:
+            raise
+        shell.report(error)

@@ -40,6 +40,7 @@ OPTIONS = (
     Option("version", "", "", "show the version"),
 )
 SUBCOMMANDS = {
+    "allow": ("[FILE|DIR…]", "show what a project's bindings files reach, and trust them as they are"),
     "check": ("FILE…", "find errors without running anything"),
     "doctor": ("", "say what this machine can do, and how to mend what it cannot"),
 }
@@ -49,7 +50,7 @@ _UNSUPPORTED_OPTIONS = (
     Option("engine", "", "URL", "run containers on another machine"),
     Option("resume", "", "", "resume a conversation"),
 )
-_UNSUPPORTED_SUBCOMMANDS = ("cache", "allow", "mcp", "trace", "init", "worker", "completion")
+_UNSUPPORTED_SUBCOMMANDS = ("cache", "mcp", "trace", "init", "worker", "completion")
 _SYNONYMS = {("progress", "dots"): "plain", ("progress", "logs"): "plain"}
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
+
 from dsh.cli.options import CommandLine
 from dsh.schema.context import Context
-from dsh.schema.errors import UsageError
+from dsh.schema.errors import DshError, UsageError
 
 
 def check(ctx: Context, command_line: CommandLine) -> int:
@@ -28,3 +30,23 @@ def doctor(ctx: Context, command_line: CommandLine) -> int:
     if command_line.arguments:
         raise UsageError("`dsh doctor` takes no arguments", "Run it alone.")
     return examine(ctx.session)
+
+
+def allow(ctx: Context, command_line: CommandLine) -> int:
+    from dsh.cli.assembly import attach_display, open_shell
+    from dsh.shell.denv.location import project_files
+    from dsh.shell.denv.trust import TrustList
+
+    paths = []
+    for place in map(os.path.abspath, command_line.arguments or [ctx.project]):
+        found = project_files(place) if os.path.isdir(place) else [place]
+        if not found:
+            raise DshError(
+                f"there is no .denv, .denv.local or .env in {place}", "Run it in the project, or name a file."
+            )
+        paths += found
+    shell = open_shell(ctx, command_line, attach_display(ctx.session, command_line), [], interactive=False)
+    for path, content in shell.describe_reach(paths).items():
+        TrustList(ctx.session.settings.state_dir).add(path, content)
+    print("Trusted, until the content changes.")
+    return 0

@@ -57,6 +57,11 @@ class Bindings(Protocol):
 
     def lookup(self, name: str) -> Variable | None: ...
 
+    def name_of(self, digest: str) -> str | None:
+        """A variable that holds the record with this digest."""
+
+    def exported(self, name: str) -> str | None: ...
+
     def bind(self, name: str, value: Value, author: Caller) -> None: ...
 
 
@@ -146,7 +151,8 @@ class Context:
 
     def environment(self, name: str) -> str | None:
         """A variable as a host program would see it."""
-        return self.session.environ.get(name)
+        exported = self.bindings.exported(name) if self.bindings else None
+        return self.session.environ.get(name) if exported is None else exported
 
     def build(
         self,

@@ -6,7 +6,7 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from dsh.schema.errors import Cancelled, DshError
-from dsh.schema.recipes import stage_text
+from dsh.schema.recipes import Style, stage_text
 from dsh.schema.records import Record, flatten
 from dsh.schema.values import Value
 
@@ -141,7 +141,7 @@ def _run(ctx: Context, record: Record, results: dict[str, Any]) -> Any:
     ctx = ctx.replace(record=record, caller=record.author)
     try:
         if function.step:
-            title = stage_text(record, base=ctx.cwd)
+            title = stage_text(record, Style(ctx.cwd))
             title = ctx.session.masker.mask(title)
             with ctx.events.activity(title[:_TITLE_LENGTH], parent=ctx.activity) as activity:
                 result = function.body(ctx=ctx.replace(activity=activity), **keywords)

@@ -3,55 +3,88 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from dsh.schema.declare import Parameter
-from dsh.schema.records import Record, walk
-from dsh.schema.values import Revealed, Value, scalar_text
+from dsh.schema.declare import Parameter, shell_name
+from dsh.schema.errors import DshError
+from dsh.schema.records import Record, flatten, walk
+from dsh.schema.values import ANY, BOOLEAN, INT, STRING, Revealed, Value, scalar_text, type_of
 from dsh.syntax.quoting import quote
 
 HIDDEN = "***"
+_LONGEST_RECIPE = 8 << 20
 
 
-def stage_text(record: Record, word_for: Callable[[Record], str] = str, base: str | None = None) -> str:
-    """One call, without its receiver. `word_for` writes an object argument; host paths are relative to `base`."""
-    function = record.function
+class Style:
+    """How the parts of a call are written. A subclass can name objects and text."""
+
+    def __init__(self, base: str | None = None) -> None:
+        self.base = base  # host paths are written relative to this
+
+    def name_of(self, record: Record) -> str | None:
+        return None
+
+    def arguments(self, record: Record) -> Mapping[str, Value]:
+        return record.arguments
+
+    def text(self, text: str, record: Record) -> str:
+        return quote(text)
+
+
+_PLAIN = Style()
+
+
+def stage_text(record: Record, style: Style = _PLAIN, word_for: Callable[[Record], str] = str) -> str:
+    """One call, without its receiver. `word_for` writes an object argument."""
+
+    def word(value: Value, parameter: Parameter) -> str:
+        if isinstance(value, Record):
+            return word_for(value)
+        if isinstance(value, list):
+            words = [word(_escape_element(element), parameter) for element in value]
+            return ",".join(words) if parameter.type != ANY else f"$(list {' '.join(['--', *words])})"
+        if isinstance(value, Revealed) or parameter.role == "Sensitive":
+            return HIDDEN
+        if parameter.role == "Permissions":
+            return f"0{value:o}"
+        text = scalar_text("" if value is None else value)
+        if parameter.type == ANY and type_of(value) != STRING:
+            return scalar_recipe(type_of(value), quote(text))
+        if style.base is not None and parameter.role == "HostPath":
+            text = portable_path(text, style.base)
+        elif style.base is not None and parameter.role == "SecretReference" and text.startswith("file://"):
+            text = "file://" + portable_path(text.removeprefix("file://"), style.base)
+        return style.text(text, record)
+
+    function, arguments = record.function, style.arguments(record)
     flags: list[str] = []
     positionals: list[str] = []
-    needs_end_of_flags = False
-    in_order = True
+    needs_end_of_flags, in_order = False, True
     for parameter in function.parameters.values():
-        if parameter.name not in record.arguments:
-            in_order = in_order and not parameter.positional
-            continue
-        value = record.arguments[parameter.name]
+        value = arguments.get(parameter.name)
+        dashed = [isinstance(leaf, str) and leaf.startswith("-") for leaf in flatten(value)]
         if parameter is function.word_list and isinstance(value, list) and _reads_back_as_words(value):
-            positionals += [_word(element, parameter, word_for, base) for element in value]
-            needs_end_of_flags = value[0].startswith("-") or any(element.startswith("--") for element in value)
-        elif parameter.positional and in_order and value != []:
-            positionals.append(_word(value, parameter, word_for, base))
-            needs_end_of_flags |= positionals[-1].lstrip("$'\"").startswith("-")
-        elif value is True:
-            flags.append(f"--{parameter.name}")
+            positionals += [word(element, parameter) for element in value]
+            needs_end_of_flags = dashed[0] or any(element.startswith("--") for element in value)
+        elif parameter.positional and in_order and value is not None and (value != [] or parameter.type == ANY):
+            positionals.append(word(value, parameter))
+            needs_end_of_flags |= any(dashed[:1])
         else:
             in_order = in_order and not parameter.positional
-            flags.append(f"--{parameter.name}={_word(value, parameter, word_for, base)}")
+            if value is not None:
+                bare = value is True and parameter.type == BOOLEAN
+                flags.append(f"--{parameter.name}" if bare else f"--{parameter.name}={word(value, parameter)}")
     if needs_end_of_flags:
         return " ".join([function.name, *flags, "--", *positionals])
-    return " ".join(
-        [function.name, *flags, *positionals] if function.word_list else [function.name, *positionals, *flags]
-    )
+    return " ".join([function.name, *(flags + positionals if function.word_list else positionals + flags)])
 
 
-def pipeline_text(
-    record: Record, name_of: Callable[[Record], str | None] = lambda record: None, base: str | None = None
-) -> str:
-    """The whole recipe. An input that `name_of` names is written as `$name`."""
+def pipeline_text(record: Record, style: Style = _PLAIN) -> str:
+    """The whole recipe. An input that the style names is written as `$name`."""
     stages: dict[str, str] = {}
-    nested: dict[str, str] = {}
 
     def name(source: Record) -> str | None:
-        return None if source is record else name_of(source)
+        return None if source is record else style.name_of(source)
 
     def pipeline(last: Record) -> str:
         parts = []
@@ -61,36 +94,28 @@ def pipeline_text(
             link = link.receiver
         if link is not None:
             parts.append(f"${name(link)}")
+        if sum(map(len, parts)) > _LONGEST_RECIPE:
+            raise DshError("its recipe is longer than 8 MiB", "Give names to the parts that it uses more than once.")
         return " | ".join(reversed(parts))
 
     def word_for(argument: Record) -> str:
-        if argument.digest not in nested:
-            nested[argument.digest] = f"${known}" if (known := name(argument)) else f"$({pipeline(argument)})"
-        return nested[argument.digest]
+        return f"${known}" if (known := name(argument)) else f"$({pipeline(argument)})"
 
     for source in walk(record, stop=lambda source: bool(name(source))):
-        stages[source.digest] = stage_text(source, word_for, base)
+        stages[source.digest] = stage_text(source, style, word_for)
     return pipeline(record)
+
+
+def scalar_recipe(type_name: str, word: str) -> str:
+    """A pipeline that gives a word's text as a scalar of that type."""
+    word = f"-- {word}" if word.lstrip("$'\"").startswith("-") else word
+    if maker := {STRING: "string", INT: "int", BOOLEAN: "bool"}.get(type_name):
+        return f"$({maker} {word})"
+    return f"$(env | with-{shell_name(type_name)}-input value {word} | input value | as-{shell_name(type_name)})"
 
 
 def _reads_back_as_words(elements: list[str]) -> bool:
     return len(elements) > 1 or (len(elements) == 1 and elements[0] != "" and not {",", '"'} & set(elements[0]))
-
-
-def _word(value: Value, parameter: Parameter, word_for: Callable[[Record], str], base: str | None) -> str:
-    if isinstance(value, Record):
-        return word_for(value)
-    if isinstance(value, list):
-        return ",".join(_word(_escape_element(element), parameter, word_for, base) for element in value)
-    if isinstance(value, Revealed) or parameter.role == "Sensitive":
-        return HIDDEN
-    if parameter.role == "Permissions":
-        return f"0{value:o}"
-    if parameter.role == "HostPath" and base is not None:
-        return quote(portable_path(str(value), base))
-    if parameter.role == "SecretReference" and base is not None and str(value).startswith("file://"):
-        return quote("file://" + portable_path(str(value).removeprefix("file://"), base))
-    return quote(scalar_text("" if value is None else value))
 
 
 def _escape_element(element: Value) -> Value:

@@ -70,10 +70,6 @@ class Record:
         parts = [repr(function), receiver and receiver.digest, self.nonce, author.scope, self.project]
         self.digest: str = _hash(parts + [(name, _identity(value)) for name, value in arguments.items()])
 
-    @property
-    def has_recipe(self) -> bool:
-        return not any(record.is_opaque for record in walk(self))
-
     def turns_on(self, option: bool | str) -> bool:
         return bool(self.arguments.get(option)) if isinstance(option, str) else option
 

@@ -42,7 +42,8 @@ def expand_assignment(expander: Expander, node: nodes.Assignment) -> Assigned:
 
 def assign(state: State, assigned: Assigned) -> None:
     variables, name = state.variables, assigned.name
-    old = variables.get(name)
+    # A file's binding that is simply replaced need not be built first.
+    old = variables.get(name) if assigned.append else variables.slot(name).known_value
     if assigned.elements is not None:
         if not assigned.append:
             variables.set(name, Array({}, associative=isinstance(old, Array) and old.associative))
@@ -52,7 +53,7 @@ def assign(state: State, assigned: Assigned) -> None:
         key = array_key(state, array, "0" if assigned.subscript is None else assigned.subscript)
         array.put(key, _new_value(state, assigned, array.elements.get(key)))
     else:
-        variables.set(name, _new_value(state, assigned, old))
+        variables.set(name, _new_value(state, assigned, old), mentions=state.reads)
 
 
 def assign_to(state: State, target: str, value: Value, span: Span) -> None:

@@ -31,12 +31,13 @@ def call_function(
     if document is not None:
         arguments[document_parameter(function, arguments)] = document
     record = ctx.build(receiver, function, arguments, span)
-    if state.loading:
+    if record.function is function:
+        record.mentions = state.reads
+    if state.dry:
         if ctx.registry.is_object(record.type):
             return record
         if record.slow or record.effects:
-            message = f"`{function.name}` would have to run, and loading bindings runs nothing"
-            raise DshError(message, f"Bind the object, and call `{function.name}` where its result is needed.")
+            raise DshError(f"`{function.name}` would have to run", "Trust the file first.")
     return ctx.stream(record)
 
 

@@ -44,7 +44,7 @@ def check(source: Source, registry: Registry, folder: str = ".") -> list[DshErro
         script = parse_source(source, None)
     except DshError as error:
         return [error]
-    checker = _Checker(script, registry, folder)
+    checker = Checker(script, registry, folder)
     for statement in script.body.statements:
         checker.top_level(statement)
     return sorted(checker.errors, key=lambda error: error.span.start if error.span else 0)
@@ -54,7 +54,7 @@ class _Typed(String):
     """Stands for a value of which only the type is known."""
 
 
-class _Checker:
+class Checker:
     def __init__(self, script: nodes.Script, registry: Registry, folder: str) -> None:
         self._registry = registry
         self._folder = folder
@@ -78,21 +78,28 @@ class _Checker:
         elif isinstance(node, nodes.AgentLine):
             self._binds_unseen_names = True
         elif isinstance(node, nodes.Simple) and node.words and isinstance(first := node.words[0], nodes.Word):
-            name = _constant(first) or ""
+            name = constant(first) or ""
             self._runs_unseen_code |= name in _RUN_UNSEEN_CODE and "trap" not in name
             self._binds_unseen_names |= name in _RUN_UNSEEN_CODE | _BIND_UNSEEN_NAMES
             if name.removeprefix("_") in _SET_NAMED_VARIABLES:
-                self._unsteady.update(_constant(word) or "" for word in node.words if isinstance(word, nodes.Word))
+                self._unsteady.update(constant(word) or "" for word in node.words if isinstance(word, nodes.Word))
 
     def top_level(self, statement: nodes.Statement) -> None:
         assignments = _plain_assignments(statement)
         if not assignments:
             self._visit(statement)
-        for name, _, _, value, _ in assignments:
-            type_name = self._word_type(value) if isinstance(value, nodes.Word) else self._visit(value)
-            self._types.pop(name, None)
-            if type_name and name not in self._unsteady and not self._binds_unseen_names:
-                self._types[name] = type_name
+        for assignment in assignments:
+            self.assign(assignment)
+
+    def assign(self, assignment: nodes.Assignment, known_type: str | None = None) -> str | None:
+        """Check a top-level assignment, and give its type where that is known."""
+        name, value = assignment.name, assignment.value
+        type_name = self._word_type(value) if isinstance(value, nodes.Word) else self._visit(value)
+        type_name = known_type or type_name
+        self._types.pop(name, None)
+        if type_name and name not in self._unsteady and not self._binds_unseen_names:
+            self._types[name] = type_name
+        return type_name
 
     def _visit(self, node: object) -> str | None:
         """Check all the pipelines at or under a node. Gives the type of a pipeline, where that is known."""
@@ -143,10 +150,10 @@ class _Checker:
         types = [self._word_type(word) for word in words]
         if not words or piped is None:
             return None
-        name = _constant(words[0])
+        name = constant(words[0])
         if name is None:
             return types[0] if piped == ROOT and len(words) == 1 and not stage.redirects else None
-        if name in NAME_SPACES and len(words) > 1 and (inner := _constant(words[1])):
+        if name in NAME_SPACES and len(words) > 1 and (inner := constant(words[1])):
             function, words, types = self._registry.require(ROOT, inner), words[1:], types[1:]
         elif (found := self._function(name, piped)) is None:
             return None
@@ -235,7 +242,7 @@ def _constant_pieces(parts: Sequence[nodes.Part]) -> list[Piece] | None:
     return pieces
 
 
-def _constant(word: nodes.Word) -> str | None:
+def constant(word: nodes.Word) -> str | None:
     """The word's text, if no expansion can change it."""
     pieces = _constant_pieces(word.parts)
     return None if pieces is None else Field(tuple(pieces), word.span).text

@@ -97,6 +97,7 @@ class Interpreter:
         return Abort(error.status) if isinstance(error, FatalError) else Failed(error.status)
 
     def report(self, error: DshError) -> None:
+        self.state.shared.saw_private_text |= error.hides_source
         # With nowhere left to write, the status must speak.
         with suppress(DshError, Exit):
             if isinstance(self.state.stdout, Output):

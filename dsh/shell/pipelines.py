@@ -67,7 +67,7 @@ class _Stage:
             raise self._shell.reported(error.at(command.span)) from None
 
     def _simple(self, node: nodes.Simple) -> Outcome:
-        self._state.substitution_status = 0
+        self._state.substitution_status, self._state.reads = 0, {}
         declares = any(isinstance(word, nodes.Assignment) for word in node.words)
         if declares and (builtin := self._builtin(argument_word(node.words[0]).bare or "")):
             return self._builtin_stage(node, builtin, self._declaration_words(node))

@@ -22,7 +22,7 @@ def syntax_error(error: ParseError) -> UsageError:
 def render_error(error: DshError, mask: Callable[[str], str] = str) -> str:
     """Place and cause, the source line with the stage underlined, the detail, and the hint. `mask` hides secrets."""
     lines = [mask(f"{error.span or 'dsh'}: {error.message}")]
-    if error.span is not None:
+    if error.span is not None and not error.hides_source:
         lines += _excerpt(error.span, mask)
     lines += ["  " + line for line in mask(error.detail).rstrip().splitlines()]
     if error.hint:

@@ -14,9 +14,9 @@ from dsh.schema.values import Value
 from dsh.shell.control import Exit, Leave
 from dsh.shell.files import parse_source
 from dsh.shell.interpreter import Interpreter, unexpected
-from dsh.shell.state import Shared, State
+from dsh.shell.state import Shared, Sources, State
 from dsh.shell.streams import Input, Output
-from dsh.shell.variables import HOST, OPTION, SHELL, Slot, Variables, is_name, require_name
+from dsh.shell.variables import HOST, SHELL, Slot, Variables, is_name
 from dsh.syntax.parser import is_incomplete
 from dsh.syntax.source import Source
 
@@ -30,8 +30,7 @@ class Shell:
     """One shell, from its first statement to its EXIT trap.
 
         shell = Shell(ctx, sys.stdout.buffer, sys.stderr.buffer, os.environ, arguments=["one"])
-        shell.load_bindings(".denv", below_environment=True)
-        shell.set_variable("PORT", "8080")
+        shell.load_bindings(Sources(os.environ, search=True, assignments={"PORT": "8080"}))
         shell.run_script(decode_source(path, data), from_file=True)
         sys.exit(shell.close())
 
@@ -42,7 +41,7 @@ class Shell:
             shell.run_prompt(text) if shell.prompt_mode else shell.run_line(text)
 
     The `run_` methods and `close` report errors on standard error, take Ctrl-C, and give a status.
-    `load_bindings` and `set_variable` raise `DshError`, which `report` prints.
+    `load_bindings` raises `DshError`, which `report` prints.
     """
 
     def __init__(
@@ -74,6 +73,7 @@ class Shell:
             {1: self._stdout, 2: Output(stderr, "standard error")},
         )
         self._state.arguments = list(arguments)
+        self._state.sources = Sources(environ)
         self._interpreter = Interpreter(self._state)
         self.exited = False
 
@@ -106,6 +106,7 @@ class Shell:
 
     def run_line(self, text: str) -> int:
         """Run what was entered at the prompt. Host paths are read afresh, and Ctrl-C stops only this work."""
+        self._state.shared.saw_private_text = False
         self.ctx.session.evaluator.forget_host()
         return self._attempt(lambda: self._run(Source("<input>", text), from_file=False))
 
@@ -122,21 +123,28 @@ class Shell:
     def is_incomplete(self, text: str) -> bool:
         return is_incomplete(text, self._state.shared.cache_folder)
 
-    def load_bindings(self, path: str, *, below_environment: bool = False) -> list[str]:
-        """Load a .denv file, whole or not at all, and give the names that it bound.
+    def load_bindings(self, sources: Sources) -> None:
+        """Load every layer of bindings for the project. If one of its own files is bad, load the rest and raise."""
+        from dsh.shell.denv.loading import switch_project
 
-        `below_environment` is for a file that was found rather than named: the host's environment overrides it.
-        """
-        from dsh.shell.denv.loading import load
+        self._state.sources = sources
+        switch_project(self._interpreter)
 
-        return load(self._interpreter, path, below_environment=below_environment)
+    def describe_reach(self, paths: Sequence[str]) -> dict[str, bytes]:
+        """Print what files would reach, and give the content that was described."""
+        from dsh.shell.denv.layers import file_layer, read_bytes
+        from dsh.shell.denv.loading import reach_of
 
-    def set_variable(self, name: str, text: str) -> None:
-        """`-e NAME=TEXT`. Where that overrides a binding, the text converts to the binding's type."""
-        from dsh.shell.denv.loading import overriding
+        contents = {path: read_bytes(self.ctx, path) for path in paths}
+        environ, cache_folder = self.ctx.session.environ, self._state.shared.cache_folder
+        layers = [file_layer(self.ctx, path, content, environ, cache_folder) for path, content in contents.items()]
+        self._stdout.write(reach_of(self._interpreter, layers, paths) + "\n")
+        return contents
 
-        variables = self._state.variables
-        variables.set(require_name(name), overriding(self.ctx, name, variables.slot(name).plain_value, text), OPTION)
+    @property
+    def last_line_was_private(self) -> bool:
+        """Whether it failed on text that may be a secret."""
+        return self._state.shared.saw_private_text
 
     def variable(self, name: str) -> Value:
         """A variable's value, wherever it came from; None if it is not set."""

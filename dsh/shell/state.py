@@ -4,21 +4,34 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from dsh.schema.context import Agent, Context
 from dsh.schema.errors import DshError, nearest
-from dsh.schema.values import TextStream, Value
+from dsh.schema.values import Revealed, TextStream, Value
 from dsh.shell.control import FatalError
 from dsh.shell.jobs import Job, Jobs
 from dsh.shell.streams import Input, Sink
-from dsh.shell.variables import Variables
+from dsh.shell.text import word_text
+from dsh.shell.variables import DOTENV, HOST, OPTION, SHELL, Variables
 from dsh.syntax.nodes import FunctionDefinition
 
 OPTION_LETTERS = {"e": "errexit", "f": "noglob", "u": "nounset", "x": "xtrace", "C": "noclobber"}
+TELLING_LENGTH = 8  # text this long that equals a variable's value came from that variable
 OPTIONS = (*OPTION_LETTERS.values(), "pipefail")
+
+
+class Sources(NamedTuple):
+    """What the command line says about bindings, and the files that `.load` has added since."""
+
+    host: Mapping[str, str] = {}
+    search: bool = False
+    trust_all: bool = False
+    env_files: Sequence[str] = ()
+    assignments: Mapping[str, str] = {}
+    loaded: Sequence[str] = ()
 
 
 class Shared:
@@ -32,6 +45,9 @@ class Shared:
         self.jobs = Jobs()
         self.started = time.monotonic()
         self.prompt_mode = False
+        self.saw_private_text = False
+        # What has been read of the environment, `.env` and `-e`, which `.save` must not write wherever it ends up.
+        self.outside_texts: dict[str, str] = {}
 
 
 class State:
@@ -63,8 +79,15 @@ class State:
         self.testing = False
         # The output is on its way to being a value, so an error must fail the command that waits for it.
         self.capturing = False
-        # A bindings file is being read, so nothing may run.
+        # A binding of a file is being built, so no builtin may run.
         self.loading = False
+        # It is not trusted yet, so nothing may run either.
+        self.dry = False
+        self.sources = Sources()
+        # For each name that a file which is not trusted would bind, that file.
+        self.untrusted: dict[str, str] = {}
+        # The text variables that the current stage's words have read.
+        self.reads: dict[str, str] = {}
 
     @property
     def stdout(self) -> Sink:
@@ -87,9 +110,20 @@ class State:
             return str(int(time.monotonic() - self.shared.started))
         return str(int(time.time())) if name == "EPOCHSECONDS" else None
 
+    def note_read(self, name: str, value: str | int) -> None:
+        """So that `.save` can write the variable's name in place of its text."""
+        slot = self.variables.slot(name)
+        if slot.origin != SHELL and not isinstance(value, Revealed):
+            self.reads[name] = text = word_text(value)
+            if slot.origin in (HOST, DOTENV, OPTION) and len(text) >= TELLING_LENGTH:
+                self.shared.outside_texts[name] = text
+
     def unset_error(self, name: str) -> FatalError:
         if name == "_":
             return FatalError("`$_` is not set: no statement has had a result yet", "Run a pipeline first.")
+        if name in self.untrusted:
+            message = f"`${name}` is not set: {self.untrusted[name]} would bind it, but is not trusted"
+            return FatalError(message, "Look at the file, then run `dsh allow`.")
         close = nearest(name, self.variables.slots()) if len(name) > 1 else None
         hint = f"Did you mean `${close}`?" if close else f"Set it first, or give a default: ${{{name}:-TEXT}}."
         return FatalError(f"`${name}` is not set", hint)
@@ -101,7 +135,7 @@ class State:
         fork.ctx = self.ctx.replace(bindings=fork.variables)
         fork.functions = dict(self.functions)
         fork.options = set(self.options)
-        fork.traps, fork.jobs = {}, {}
+        fork.traps, fork.jobs, fork.reads = {}, {}, {}
         return fork
 
     @contextmanager

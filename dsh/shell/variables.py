@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from threading import RLock
 from typing import NamedTuple
 
 from dsh.schema.context import Variable
 from dsh.schema.effects import Caller
 from dsh.schema.errors import DshError
+from dsh.schema.records import Record
 from dsh.schema.values import Value
 from dsh.shell.control import FatalError
 from dsh.shell.text import word_text
 
 # Who gave a variable its value.
-USER, AGENT, FILE, OPTION, HOST, SHELL = "user", "agent", "file", "option", "host", "shell"
+USER, AGENT, FILE, OPTION, DOTENV, HOST, SHELL = "user", "agent", "file", "option", "dotenv", "host", "shell"
+_NOT_BINDINGS = (DOTENV, HOST, SHELL)
 
 Key = int | str
 
@@ -61,18 +64,53 @@ class Array:
         self.next_index = 1 + max((key for key in self.elements if isinstance(key, int)), default=-1)
 
 
+class Deferred:
+    """A file's binding, which is built when it is first read. Its `type` is None if only that can tell."""
+
+    def __init__(self, make: Callable[[], Value | Array], type_name: str | None, lock: RLock, name: str) -> None:
+        self._make, self._lock, self._name = make, lock, name
+        self._building = False
+        self.type = type_name
+        self.value: Value | Array = None
+
+    def force(self) -> Value | Array:
+        with self._lock:
+            if self._building:
+                raise DshError(f"`{self._name}` is part of a cycle of bindings", "Give one of them a value of its own.")
+            if self.value is None:
+                self._building = True
+                try:
+                    self.value = self._make()
+                finally:
+                    self._building = False
+            return self.value
+
+
 class Slot(NamedTuple):
-    value: Value | Array = None  # None while declared but not set
+    value: Value | Array | Deferred = None  # None while declared but not set
     origin: str = USER
     exported: bool = False
     readonly: bool = False
     integer: bool = False
     description: str = ""
-    file: str = ""  # the bindings file that holds this very value
+    source: str = ""  # the layer that it belongs to, and goes away with
+    file: str = ""  # the .denv file that holds this very value
+    line: str = ""  # its assignment there
+    mentions: Mapping[str, str] = {}  # the text variables that its assignment read
+
+    @property
+    def built_value(self) -> Value | Array:
+        return self.value.force() if isinstance(self.value, Deferred) else self.value
+
+    @property
+    def known_value(self) -> Value | Array:
+        """None if it has not been built yet."""
+        return self.value.value if isinstance(self.value, Deferred) else self.value
 
     @property
     def plain_value(self) -> Value:
-        return self.value.values() if isinstance(self.value, Array) else self.value
+        value = self.built_value
+        return value.values() if isinstance(value, Array) else value
 
 
 _NO_SLOT = Slot()
@@ -99,15 +137,15 @@ class Variables:
         return {name: slot for name, slot in merged.items() if slot.value is not None}
 
     def get(self, name: str) -> Value | Array:
-        return self.slot(name).value
+        return self.slot(name).built_value
 
     def text(self, name: str, default: str = "") -> str:
         value = self.slot(name).plain_value
         return default if value is None else word_text(value)
 
-    def set(self, name: str, value: Value | Array, origin: str = USER) -> None:
+    def set(self, name: str, value: Value | Array, origin: str = USER, mentions: Mapping[str, str] = {}) -> None:
         old = self._writable(name)
-        self.put(name, Slot(value, origin, old.exported, False, old.integer, old.description))
+        self.put(name, Slot(value, origin, old.exported, False, old.integer, old.description, mentions=mentions))
 
     def put(self, name: str, slot: Slot, *, keep_environment: bool = False) -> None:
         scope = self._scope_of(name)
@@ -117,7 +155,7 @@ class Variables:
             self.on_export(name, self.text(name) if slot.exported and slot.value is not None else None)
 
     def array_to_change(self, name: str) -> Array:
-        array = Array.of(self._writable(name).value)
+        array = Array.of(self._writable(name).built_value)
         if array.owner is not self._owner:
             array = Array(array.elements, associative=array.associative)
             array.owner = self._owner
@@ -145,13 +183,21 @@ class Variables:
             self._scopes.pop()
 
     def names(self) -> list[str]:
-        return [name for name, slot in self.slots().items() if slot.origin not in (HOST, SHELL)]
+        return [name for name, slot in self.slots().items() if slot.origin not in _NOT_BINDINGS]
 
     def lookup(self, name: str) -> Variable | None:
         slot = self.slot(name)
-        if slot.value is None or slot.origin in (HOST, SHELL):
+        if slot.value is None or slot.origin in _NOT_BINDINGS:
             return None
         return Variable(slot.plain_value, slot.description)
+
+    def name_of(self, digest: str) -> str | None:
+        values = ((name, slot.known_value) for name, slot in self.slots().items())
+        return next((name for name, value in values if isinstance(value, Record) and value.digest == digest), None)
+
+    def exported(self, name: str) -> str | None:
+        slot = self.slot(name)
+        return slot.value if slot.exported and isinstance(slot.value, str) else None
 
     def bind(self, name: str, value: Value, author: Caller) -> None:
         old = self.slot(require_name(name))

@@ -43,26 +43,32 @@ def _parser_version() -> bytes:
 class TreeCache:
     """The cache's entry for one source."""
 
-    def __init__(self, folder: str, source: Source) -> None:
+    def __init__(self, folder: str, source: Source, purpose: str = "script") -> None:
         self._folder = folder
         self._source = source
-        key = blake2b(_parser_version() + source.text.encode("utf-8", "surrogatepass"), digest_size=20)
+        key = blake2b(
+            _parser_version() + purpose.encode() + b"\0" + source.text.encode("utf-8", "surrogatepass"), digest_size=20
+        )
         self._key = key.digest()
         self._path = os.path.join(folder, key.hexdigest() + _SUFFIX)
 
     def load(self) -> nodes.Script | None:
+        data = self.load_data()
+        return None if data is None else self.decode(data)
+
+    def store(self, script: nodes.Script) -> None:
+        self.store_data(self.encode(script, script.body.span))
+
+    def load_data(self) -> Any:
         try:
             with open(self._path, "rb") as file:
                 checksum, data = file.read(_CHECKSUM_SIZE), file.read()
-            if checksum != self._checksum(data):
-                return None
-            script: nodes.Script = self._decode(marshal.loads(data))
+            return marshal.loads(data) if checksum == self._checksum(data) else None
         except (OSError, ValueError, EOFError):
             return None
-        return script
 
-    def store(self, script: nodes.Script) -> None:
-        data = marshal.dumps(self._encode(script, script.body.span))
+    def store_data(self, plain: Any) -> None:
+        data = marshal.dumps(plain)
         temporary = f"{self._path}.{os.getpid()}.{get_ident()}"
         try:
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
@@ -84,7 +90,7 @@ class TreeCache:
     def _checksum(self, data: bytes) -> bytes:
         return blake2b(data, digest_size=_CHECKSUM_SIZE, key=self._key).digest()
 
-    def _encode(self, node: Any, within: Span) -> Any:
+    def encode(self, node: Any, within: Span) -> Any:
         if isinstance(node, str):
             start = self._source.text.find(node, within.start, within.end)
             return node if start < 0 or not node else (_EXCERPT, start, start + len(node))
@@ -92,14 +98,14 @@ class TreeCache:
             return (_SPAN, node.start, node.end)
         if isinstance(node, tuple):
             within = getattr(node, "span", within)
-            return (_NODE_CODES.get(type(node), _SEQUENCE), *[self._encode(child, within) for child in node])
+            return (_NODE_CODES.get(type(node), _SEQUENCE), *[self.encode(child, within) for child in node])
         return node
 
-    def _decode(self, data: tuple[Any, ...]) -> Any:
+    def decode(self, data: tuple[Any, ...]) -> Any:
         code = data[0]
         if code == _SPAN:
             return Span(self._source, data[1], data[2])
         if code == _EXCERPT:
             return self._source.text[data[1] : data[2]]
-        children = [self._decode(child) if type(child) is tuple else child for child in data[1:]]
+        children = [self.decode(child) if type(child) is tuple else child for child in data[1:]]
         return tuple.__new__(tuple if code == _SEQUENCE else _NODE_TYPES[code], children)

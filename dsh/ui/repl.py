@@ -88,7 +88,7 @@ class Repl:
             else:
                 shell.run_prompt(text.removeprefix("> "))
         finally:
-            self._history.flush()
+            self._history.flush(discard=shell.last_line_was_private)
 
     def _prompt(self) -> StyleAndTextTuples:
         shell = self._shell

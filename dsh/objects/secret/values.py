@@ -57,7 +57,7 @@ def _look_up(ctx: Context, secret: Secret) -> tuple[str, float]:
     except Cancelled:
         raise
     except DshError as error:
-        name = None
+        name = ctx.bindings.name_of(secret.made_by) if ctx.bindings else None
         which = f"${name} ({secret.uri})" if name else secret.uri
         raise DshError(f"cannot get the secret {which}: {error.message}", error.hint, detail=error.detail) from None
 

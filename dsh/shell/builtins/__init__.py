@@ -20,7 +20,19 @@ from dsh.syntax.source import Span
 if TYPE_CHECKING:
     from dsh.shell.interpreter import Interpreter
 
-_MODULES = ("help", "session", "folders", "jobs", "flow", "declarations", "options", "output", "input", "test")
+_MODULES = (
+    "help",
+    "session",
+    "bindings",
+    "folders",
+    "jobs",
+    "flow",
+    "declarations",
+    "options",
+    "output",
+    "input",
+    "test",
+)
 
 Body = Callable[["Call"], int | None]
 

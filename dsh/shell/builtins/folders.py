@@ -7,6 +7,7 @@ import os
 from dsh.schema.errors import DshError
 from dsh.schema.values import String
 from dsh.shell.builtins import Call, builtin
+from dsh.shell.denv.loading import switch_project
 from dsh.shell.denv.location import project_folder
 from dsh.shell.files import explaining, resolve
 from dsh.shell.variables import SHELL
@@ -30,6 +31,9 @@ def change_folder(call: Call) -> None:
     state.variables.set("OLDPWD", state.ctx.cwd, SHELL)
     state.variables.set("PWD", folder, SHELL)
     state.ctx.cwd, state.ctx.project = folder, project_folder(folder)
+    if state.sources.search and (project := project_folder(folder)) != state.ctx.project:
+        state.ctx.project, state.sources = project, state.sources._replace(loaded=())
+        switch_project(call.shell)
     if goes_back:
         call.print_lines([folder])
 

@@ -1,76 +1,79 @@
-"""The form of a .denv file: a header, comments, and assignments."""
+"""A .denv file as an index of its assignments. The index is cached, and a tree is unpacked only when it is used."""
 
 from __future__ import annotations
 
+import marshal
 import re
 from typing import NamedTuple
 
+import dsh
+from dsh.objects.secret.references import SCHEMES
 from dsh.schema.errors import DshError
-from dsh.shell.files import parse_source
+from dsh.schema.registry import Registry
 from dsh.syntax import nodes
-from dsh.syntax.source import Source, Span
+from dsh.syntax.cache import TreeCache
+from dsh.syntax.source import Source, Span, normalized
 
 FORMAT_VERSION = 1
 HEADER = f"# dsh env {FORMAT_VERSION}"
-
-# Unquoted text that starts like this is a Secret.
-SECRET_REFERENCE = re.compile(r"env:|(?:file|cmd|op|vault|libsecret|aws\+sm|aws\+ps|gcp)://")
-
-_HEADER = re.compile(r"# dsh env (\d{1,9})[ \t]*$", re.MULTILINE)
-_ALLOWED_INSIDE = (
-    *(nodes.Word, nodes.Literal, nodes.Escaped, nodes.DoubleQuoted, nodes.Parameter, nodes.Arithmetic),
-    *(nodes.Array, nodes.Element, nodes.Substitution, nodes.Block, nodes.Pipeline, nodes.Simple),
-)
+HEADER_LINE = re.compile(r"#[ \t]*dsh env[ \t]+(\d{1,9})\S*[ \t]*$", re.MULTILINE)
+NOT_BINDABLE = ("_", "agent", "workspace", "IFS", "PWD")
+TEXT = "text"  # the type of typed-in text
 
 
 class Entry(NamedTuple):
-    assignment: nodes.Assignment
-    description: str
+    name: str
+    comment_start: int
+    start: int
+    end: int
+    type: str | None  # if it can be told without building the value
+    references: tuple[str, ...]
+    tree: bytes
 
 
 class Document(NamedTuple):
-    text: str
+    source: Source
     entries: list[Entry]
+    cache: TreeCache
+
+    def line(self, entry: Entry) -> str:
+        return self.source.text[entry.start : entry.end]
+
+    def span(self, entry: Entry) -> Span:
+        return Span(self.source, entry.start, entry.end)
+
+    def description(self, entry: Entry) -> str:
+        lines = self.source.text[entry.comment_start : entry.start].split("\n")[:-1]
+        return "\n".join(line.strip()[1:].strip() for line in lines)
+
+    def assignment(self, entry: Entry) -> nodes.Assignment:
+        assignment: nodes.Assignment = self.cache.decode(marshal.loads(entry.tree))
+        return assignment
 
 
-def read_document(source: Source, cache_folder: str | None) -> Document:
-    _check_version(source)
-    script = parse_source(source, cache_folder, from_file=True)
-    entries = []
-    previous_end = 0
-    for statement in script.body.statements:
-        for assignment in _assignments(statement):
-            entries.append(Entry(assignment, _comment_above(assignment.span, previous_end)))
-            previous_end = assignment.span.end
-    return Document(script.source.text, entries)
+def starts_a_secret(text: str) -> bool:
+    return text.startswith(("env:", *(f"{scheme}://" for scheme in SCHEMES)))
 
 
-def _check_version(source: Source) -> None:
-    header = _HEADER.match(source.text[:40].replace("\r", ""))
+def is_secret(assignment: nodes.Assignment) -> bool:
+    """Whether its value starts, unquoted, with `env:` or a secret scheme and `://`."""
+    first = next(iter(assignment.value.parts), None) if isinstance(assignment.value, nodes.Word) else None
+    return isinstance(first, nodes.Literal) and not first.quoted and starts_a_secret(first.text)
+
+
+def read_document(source: Source, registry: Registry, cache_folder: str | None) -> Document:
+    """Raises the file's first error."""
+    source = normalized(source)
+    header = HEADER_LINE.match(source.text, len(source.text) - len(source.text.lstrip()))
     if header and int(header[1]) > FORMAT_VERSION:
         message = f"this file has format version {header[1]}, and this dsh reads version {FORMAT_VERSION}"
-        raise DshError(message, "Update dsh.", span=Span(source, 0, header.end()))
+        raise DshError(message, "Update dsh.", span=Span(source, *header.span()))
+    cache = TreeCache(cache_folder or "", source, purpose=f"bindings {dsh.__version__}")
+    rows = cache.load_data() if cache_folder else None
+    if rows is None:
+        from dsh.shell.denv.validation import checked_entries
 
-
-def _assignments(statement: nodes.Statement) -> tuple[nodes.Assignment, ...]:
-    plain = isinstance(statement, nodes.Pipeline) and len(statement.stages) == 1 and not statement.negated
-    command = statement.stages[0] if plain and isinstance(statement, nodes.Pipeline) else None
-    if not isinstance(command, nodes.Simple) or command.words or command.redirects:
-        hint = "Write NAME=VALUE, with no space around the `=`, and quote text that holds spaces."
-        raise DshError("a bindings file may hold only assignments", hint, span=statement.span)
-    for assignment in command.assignments:
-        if assignment.append or assignment.subscript:
-            raise DshError("a binding is set whole", "Write NAME=VALUE.", span=assignment.span)
-        for node in nodes.walk(assignment.value):
-            if not isinstance(node, _ALLOWED_INSIDE) or (isinstance(node, nodes.Element) and node.key):
-                span = getattr(node, "span", assignment.span)
-                raise DshError("a binding may hold only words and pipelines", "Move this to a script.", span=span)
-    return command.assignments
-
-
-def _comment_above(span: Span, previous_end: int) -> str:
-    lines = span.source.text[previous_end : span.start].split("\n")[1 if previous_end else 0 : -1]
-    comment: list[str] = []
-    while lines and lines[-1].lstrip().startswith("#") and not _HEADER.match(lines[-1]):
-        comment.insert(0, lines.pop().strip().removeprefix("#").strip())
-    return " ".join(comment)
+        rows = [tuple(entry) for entry in checked_entries(source, registry, cache, cache_folder)]
+        if cache_folder:
+            cache.store_data(rows)
+    return Document(source, [Entry._make(row) for row in rows], cache)

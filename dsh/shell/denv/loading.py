@@ -1,86 +1,152 @@
-"""Read a .denv file into the shell's variables."""
+"""Find a project's layers, decide which are trusted, and make them the shell's variables."""
 
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from dsh.schema.context import Context
-from dsh.schema.convert import convert
-from dsh.schema.effects import Caller
 from dsh.schema.errors import DshError
-from dsh.schema.records import Record
-from dsh.schema.values import Value, type_of
-from dsh.shell.assignment import expand_assignment
-from dsh.shell.denv.document import SECRET_REFERENCE, read_document
-from dsh.shell.files import read_source, resolve
-from dsh.shell.variables import FILE, HOST, OPTION, Slot
-from dsh.syntax import nodes
+from dsh.schema.settings import is_setting
+from dsh.shell.denv.document import TEXT
+from dsh.shell.denv.layers import Layer, file_layer, label_of, read_bytes
+from dsh.shell.denv.location import DOTENV_FILE, SHARED_FILE, project_files
+from dsh.shell.denv.merging import Merged
+from dsh.shell.denv.trust import TrustList
+from dsh.shell.variables import DOTENV, FILE, HOST, OPTION, Deferred, Slot, is_name
+from dsh.syntax.source import decode_source
 
 if TYPE_CHECKING:
     from dsh.shell.interpreter import Interpreter
 
+_NEVER_PASSED_ON = ("LD_", "DYLD_", "PYTHON")  # these would run a project's code inside the worker
 
-def load(shell: Interpreter, path: str, *, below_environment: bool = False) -> list[str]:
-    """Bind all of the file's names, or raise and bind none."""
+
+def enter_project(shell: Interpreter, replacing: Collection[str] = ()) -> None:
+    """Load the bindings of `ctx.project` in place of those loaded before, or raise and change nothing.
+
+    A variable that the user has assigned stays, unless one of the files in `replacing` binds it.
+    """
     state = shell.state
-    document = read_document(read_source(state.ctx, path), state.shared.cache_folder)
-    full_path = os.path.abspath(resolve(state.ctx, path))
-    reader = _reader(shell, full_path)
-    slots = {}
-    for assignment, description in document.entries:
-        name, old = assignment.name, state.variables.slot(assignment.name)
-        try:
-            if old.readonly:
-                raise DshError(f"`{name}` is read-only", "Remove this line, or the `readonly`.")
-            slot = Slot(_value(reader, assignment), FILE, description=description, file=os.path.realpath(full_path))
-            if below_environment and old.origin == HOST:
-                slot = _from_environment(state.ctx, name, slot, old)
-        except DshError as error:
-            raise error.at(assignment.span) from error.__cause__
-        slots[name] = slot
-        reader.state.variables.put(name, slot)
-    for name, slot in slots.items():
-        state.variables.put(name, slot, keep_environment=True)
-    return list(slots)
+    ctx, sources, cache_folder = state.ctx, state.sources, state.shared.cache_folder
+
+    def named(paths: Sequence[str]) -> list[Layer]:
+        return [file_layer(ctx, path, read_bytes(ctx, path), sources.host, cache_folder) for path in paths]
+
+    personal = os.path.join(ctx.session.settings.config_dir, SHARED_FILE)
+    layers = named([personal] if sources.search and os.path.isabs(personal) and os.path.isfile(personal) else [])
+    above = [Layer(HOST, "environment", texts=sources.host), *named(sources.env_files)]
+    above += [Layer(OPTION, "-e", texts=sources.assignments), *named(sources.loaded)]
+    found, untrusted = _project_layers(shell, layers) if sources.search else ([], {})
+    layers += found + above
+
+    assigned = {name: slot for name, slot in state.variables.slots().items() if not slot.source}
+    merged = Merged(shell, layers, _host_slots(sources.host, state.variables.slots()) | assigned)
+    _bind(shell, merged, {name for layer in layers if layer.path in replacing for name in layer.names})
+    state.untrusted = untrusted
+    if state.variables.on_export is not None:
+        _pass_on(shell, layers, merged)
 
 
-def overriding(ctx: Context, name: str, old: Value, text: str) -> Value:
-    """Text that replaces a binding, as a value of the binding's type."""
-    if not isinstance(old, Record | int):
-        return text
+def switch_project(shell: Interpreter) -> None:
+    """The old project's bindings go even if the new one's files are bad."""
     try:
-        return convert(ctx, text, type_of(old))
-    except DshError as error:
-        error.message = f"cannot override `{name}`: {error.message}"
+        enter_project(shell)
+    except DshError:
+        with shell.state.changed(sources=shell.state.sources._replace(search=False)):
+            enter_project(shell)
         raise
 
 
-def _reader(shell: Interpreter, path: str) -> Interpreter:
-    """A subshell that speaks for the file, starts paths from its folder, and runs nothing."""
-    reader = shell.fork()
-    state = reader.state
-    state.ctx = state.ctx.replace(cwd=os.path.dirname(path), caller=Caller("file", path))
-    state.functions, state.arguments, state.last_result = {}, [], None
-    state.options = {"nounset", "pipefail", "noglob"}
-    state.loading = True
-    return reader
+def _host_slots(host: Mapping[str, str], current: dict[str, Slot]) -> dict[str, Slot]:
+    """The host's variables that a layer has covered."""
+    return {
+        name: Slot(host[name], HOST, exported=True) for name, slot in current.items() if slot.source and name in host
+    }
 
 
-def _value(reader: Interpreter, assignment: nodes.Assignment) -> Value:
-    assigned = expand_assignment(reader.expander, assignment)
-    if assigned.elements is not None:
-        return [value for _, value in assigned.elements]
-    first = next(iter(assignment.value.parts), None) if isinstance(assignment.value, nodes.Word) else None
-    if isinstance(first, nodes.Literal) and not first.quoted and SECRET_REFERENCE.match(first.text):
-        return convert(reader.state.ctx.replace(origin=assignment.span), assigned.value, "Secret")
-    return assigned.value
+def _project_layers(shell: Interpreter, below: list[Layer]) -> tuple[list[Layer], dict[str, str]]:
+    """The trusted layers, and for each name that another would bind, that file."""
+    state = shell.state
+    ctx, sources = state.ctx, state.sources
+    trust, contents = TrustList(ctx.session.settings.state_dir), {}
+    for path in project_files(ctx.project):
+        try:
+            contents[path] = read_bytes(ctx, path)
+        except DshError as error:
+            if not path.endswith(DOTENV_FILE):
+                raise
+            ctx.events.notice(f"{error.message}. Going on without it.")
+    named = {*sources.env_files, *sources.loaded}
+    unknown = [
+        path for path in contents if not (sources.trust_all or path in named or trust.holds(path, contents[path]))
+    ]
+    asking = bool(unknown) and state.shared.interactive and ctx.session.asker is not None
+    layers = [
+        file_layer(ctx, path, content, sources.host, state.shared.cache_folder)
+        for path, content in contents.items()
+        if asking or path not in unknown
+    ]
+    if asking and _user_agrees(shell, [*below, *layers], unknown):
+        for path in unknown:
+            trust.add(path, contents[path])
+        unknown = []
+    elif unknown:
+        labels = " and ".join(label_of(ctx, path) for path in unknown)
+        ctx.events.notice(f"{labels} {'are' if unknown[1:] else 'is'} not trusted, so not loaded: see `dsh allow`.")
+    names = {name: label_of(ctx, path) for path in unknown for name in _names_in(contents[path])}
+    return [layer for layer in layers if layer.path not in unknown], names
 
 
-def _from_environment(ctx: Context, name: str, binding: Slot, variable: Slot) -> Slot:
-    old, text = binding.plain_value, str(variable.value)
-    if not isinstance(old, Record | int):
-        return binding._replace(value=text, origin=HOST, exported=True, file="")
-    # A Secret stays one, and its value stays in the environment.
-    value = overriding(ctx, name, old, f"env://{name}" if type_of(old) == "Secret" else text)
-    return binding._replace(value=value, origin=OPTION, file="")
+def reach_of(shell: Interpreter, layers: Sequence[Layer], paths: Collection[str]) -> str:
+    from dsh.shell.denv.reach import describe_reach
+
+    outside = {name: slot for name, slot in shell.state.variables.slots().items() if slot.origin == HOST}
+    return describe_reach(shell, layers, [layer for layer in layers if layer.path in paths], outside)
+
+
+def _user_agrees(shell: Interpreter, layers: list[Layer], paths: list[str]) -> bool:
+    asker = shell.state.ctx.session.asker
+    question = f"{reach_of(shell, layers, paths)}\nTrust and load {'them' if paths[1:] else 'it'}?"
+    return asker is not None and asker.choose(question, ("yes", "no")) == "yes"
+
+
+def _names_in(content: bytes) -> list[str]:
+    """Without parsing, which an untrusted file is not worth."""
+    return re.findall(r"(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=", decode_source("", content).text)
+
+
+def _bind(shell: Interpreter, merged: Merged, replacing: set[str]) -> None:
+    variables, sources = shell.state.variables, shell.state.sources
+    current = variables.slots()
+    for name in replacing:
+        if variables.slot(name).readonly:
+            raise DshError(f"`{name}` is read-only", "Remove it from the file, or remove the `readonly`.")
+    restored = _host_slots(sources.host, current)
+    for name, slot in current.items():
+        if slot.source and not slot.readonly and name not in merged.slots:
+            variables.put(name, restored.get(name, Slot()), keep_environment=True)
+    for name, slot in merged.slots.items():
+        old = current.get(name)
+        if old is None or name in replacing or (not old.readonly and (old.source or old.origin == HOST)):
+            variables.put(name, slot, keep_environment=True)
+
+
+def _pass_on(shell: Interpreter, layers: list[Layer], merged: Merged) -> None:
+    """`env://`, `cmd://` and dsh's own settings see `.env` entries, `-e` values and a file's settings."""
+    state = shell.state
+    environ: dict[str, str] = {}
+    for layer in layers:
+        if layer.origin in (DOTENV, HOST, OPTION):
+            environ |= {name: text for name, text in layer.texts.items() if layer.origin == HOST or _is_passed_on(name)}
+    for name, slot in merged.slots.items():
+        is_text = isinstance(slot.value, Deferred) and slot.value.type == TEXT
+        if slot.origin == FILE and is_text and is_setting(name) and _is_passed_on(name):
+            environ[name] = state.variables.text(name)
+    exported = (name for name, slot in state.variables.slots().items() if slot.exported and not slot.source)
+    state.ctx.session.environ = environ | {name: state.variables.text(name) for name in exported}
+
+
+def _is_passed_on(name: str) -> bool:
+    return is_name(name) and not name.startswith(_NEVER_PASSED_ON)

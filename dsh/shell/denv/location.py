@@ -1,23 +1,31 @@
-"""Which .denv file a folder uses."""
+"""Which folder is the project, and which bindings files it has."""
 
 from __future__ import annotations
 
 import os
 
-_PROJECT_FILES = (".denv", ".denv.local", ".env")
+SHARED_FILE, LOCAL_FILE, DOTENV_FILE = ".denv", ".denv.local", ".env"
+PROJECT_FILES = (DOTENV_FILE, SHARED_FILE, LOCAL_FILE)  # later wins
 
 
 def project_folder(folder: str) -> str:
-    """The nearest folder upwards with a bindings file, looking no higher than the git root; else `folder` itself."""
+    """The nearest folder upwards with a bindings file, or the git root if that comes first; else `folder` itself."""
     candidate = folder
-    while not any(os.path.isfile(os.path.join(candidate, name)) for name in _PROJECT_FILES):
-        parent = os.path.dirname(candidate)
-        if parent == candidate or os.path.exists(os.path.join(candidate, ".git")):
+    while not project_files(candidate) and not os.path.exists(os.path.join(candidate, ".git")):
+        if candidate == (candidate := os.path.dirname(candidate)):
             return folder
-        candidate = parent
     return candidate
 
 
-def default_file(folder: str) -> str:
-    """The project's .denv, as a path from `folder`."""
-    return os.path.relpath(os.path.join(project_folder(folder), ".denv"), folder)
+def project_files(folder: str) -> list[str]:
+    """A `.env` that is a folder, as Python's often is, does not count."""
+    return [path for name in PROJECT_FILES if os.path.isfile(path := os.path.join(folder, name))]
+
+
+def is_local(path: str) -> bool:
+    return path.endswith(".local")
+
+
+def is_dotenv(path: str, text: str) -> bool:
+    """A file is in dsh's format if its name or first line says so."""
+    return "denv" not in os.path.basename(path) and not text.startswith("# dsh env")

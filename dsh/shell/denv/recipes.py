@@ -1,57 +1,153 @@
-"""A value as the right side of an assignment, and the reasons why some values have none."""
+"""A value as the right side of an assignment."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Mapping
 
+from dsh.objects.secret.references import looks_like_credential
 from dsh.schema import effects
 from dsh.schema.context import Context
-from dsh.schema.recipes import pipeline_text
-from dsh.schema.records import Record, effects_of, flatten, walk
-from dsh.schema.values import String, Value, scalar_text
-from dsh.shell.denv.document import SECRET_REFERENCE
-from dsh.shell.text import objects_in
-from dsh.shell.variables import Array, Slot
+from dsh.schema.errors import DshError
+from dsh.schema.policy import NEVER_IN_A_FILE
+from dsh.schema.recipes import Style, pipeline_text, scalar_recipe
+from dsh.schema.records import Record, flatten, walk
+from dsh.schema.values import STRING, Revealed, Value, scalar_text, type_of
+from dsh.shell.denv.document import starts_a_secret
+from dsh.shell.state import TELLING_LENGTH
+from dsh.shell.variables import Array
 from dsh.syntax.quoting import quote
 
-_NOT_REPEATABLE = (effects.HOST_WRITE, effects.PUBLISH, effects.START, effects.INTERACT, effects.MODEL)
+
+class NoRecipe(DshError):
+    """Writing the value's calls again would not give the value."""
 
 
-def recipe(value: Value, name_of: Callable[[Record], str | None], base: str) -> str:
-    """`name_of` names the objects that the file binds already. Host paths are written relative to `base`."""
-    if isinstance(value, list):
-        return f"({' '.join(recipe(element, name_of, base) for element in flatten(value))})"
-    if isinstance(value, Record):
-        return f"${name}" if (name := name_of(value)) else f"$({pipeline_text(value, name_of, base)})"
-    if isinstance(value, int):
-        return f"$({'bool' if isinstance(value, bool) else 'int'} {scalar_text(value)})"
-    word = quote(value or "")
-    if isinstance(value, String):
-        return f"$(string -- {word})" if value.startswith("-") else f"$(string {word})"
-    return f"'{word}'" if SECRET_REFERENCE.match(word) else word
+class RecipeWriter(Style):
+    """Writes one value. `used` then holds the names that its recipe refers to.
+
+    objects: by digest, the name to write for an object.
+    texts: the variables to write by name where a call read them.
+    private: outside values that must not be written wherever they turn up, by their variables' names.
+    """
+
+    def __init__(
+        self,
+        ctx: Context,
+        base: str,
+        objects: Mapping[str, str],
+        texts: Mapping[str, str],
+        private: Mapping[str, str],
+        own_name: str = "",
+        pin_images: bool = False,
+    ) -> None:
+        self.base = base
+        self._ctx, self._objects, self._texts, self._private = ctx, objects, texts, private
+        self._own_name, self._pin_images = own_name, pin_images
+        self.used: set[str] = set()
+        self.records: list[Record] = []  # those that the recipe spells out
+        self.pinned_an_image = False
+        self.has_credential = False
+
+    def recipe(self, value: Value | Array, mentions: Mapping[str, str]) -> str:
+        if isinstance(value, Array):
+            if value.associative or value.next_index != len(value.elements):
+                raise DshError("it is an array with keys or gaps", "Save its elements under names of their own.")
+            self._check(value.values())
+            return f"({' '.join(self._value(element, mentions) for element in value.values())})"
+        self._check(value)
+        return self._value(value, mentions)
+
+    def name_of(self, record: Record) -> str | None:
+        name = self._objects.get(record.digest)
+        if name is None or name == self._own_name:
+            return None
+        self.used.add(name)
+        return name
+
+    def arguments(self, record: Record) -> Mapping[str, Value]:
+        address = str(record.arguments.get("address"))
+        if not self._pin_images or record.function.name != "from" or "@" in address:
+            return record.arguments
+        self.pinned_an_image = True
+        return {**record.arguments, "address": f"{address}@{self._ctx.evaluate(record).image.partition('@')[2]}"}
+
+    def text(self, text: str, record: Record) -> str:
+        pinned = self._pin_images and record.function.name == "from"
+        return self._spelled(text, {} if pinned else record.mentions)
+
+    def _check(self, value: Value) -> None:
+        self.records = list(walk(value, stop=lambda record: self.name_of(record) is not None))
+        texts = [(self._own_name, leaf) for leaf in flatten(value)]
+        for record in self.records:
+            label = str(record.arguments.get("name", ""))
+            for name, argument in record.arguments.items():
+                sensitive = record.function.parameters[name].role == "Sensitive"
+                texts += [(label * (name == "value"), Revealed() if sensitive else leaf) for leaf in flatten(argument)]
+        for label, text in texts:
+            if isinstance(text, Revealed):
+                raise _holds_a_secret()
+            if isinstance(text, str):
+                rest = "".join(self._pieces(text, self._texts)[::2])
+                if self._ctx.session.masker.mask(rest) != rest:
+                    raise _holds_a_secret()
+                self.has_credential |= looks_like_credential(rest, label)
+        for record in self.records:
+            if effect := next((each for each in NEVER_IN_A_FILE if each in record.own_effects), None):
+                kind = DshError if effect == effects.START else NoRecipe
+                raise kind(f"its recipe {effects.WORDING[effect]}", "Save the value that it was made from.")
+            if record.is_opaque:
+                raise NoRecipe("it has no recipe", "Save the value that it was made from.")
+
+    def _value(self, value: Value, mentions: Mapping[str, str]) -> str:
+        if isinstance(value, Record):
+            return f"${name}" if (name := self.name_of(value)) else f"$({pipeline_text(value, self)})"
+        if isinstance(value, list):
+            return f"$({' '.join(['list', *(self._element(each, mentions) for each in flatten(value))])})"
+        word = self._spelled(scalar_text("" if value is None else value), mentions)
+        if type(value) is str:
+            return f"'{word}'" if starts_a_secret(word) else word
+        return scalar_recipe(type_of(value), word)
+
+    def _element(self, value: Value, mentions: Mapping[str, str]) -> str:
+        plain = isinstance(value, str) and type_of(value) == STRING and re.fullmatch(r'[^-,"][^,"]*(?<!\n)', value)
+        return self._spelled(str(value), mentions) if plain else self._value(value, mentions)
+
+    def _pieces(self, text: str, mentions: Mapping[str, str]) -> list[str]:
+        """Literal text and names, in turn."""
+        names = {value: name for name, value in mentions.items() if value and self._texts.get(name) == value}
+        names |= {value: name for name, value in self._private.items()}
+        names = {value: name for value, name in names.items() if value in text and name != self._own_name}
+        if not names:
+            return [text]
+        patterns = (
+            re.escape(value) if len(value) >= TELLING_LENGTH else rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
+            for value in sorted(names, key=len, reverse=True)
+        )
+        pieces = re.split(f"({'|'.join(patterns)})", text)
+        return [names[piece] if index % 2 else piece for index, piece in enumerate(pieces)]
+
+    def _spelled(self, text: str, mentions: Mapping[str, str]) -> str:
+        pieces = self._pieces(text, mentions)
+        for name, value in self._private.items():
+            if (name in pieces[1::2] and self._texts.get(name) != value) or value in "".join(pieces[::2]):
+                raise DshError(
+                    f"it holds what ${name} was outside this shell", f"Refer to it as $(secret env://{name})."
+                )
+        if len(pieces) == 1:
+            return quote(text)
+        self.used.update(pieces[1::2])
+        if all(piece.isprintable() and not set(piece) & set('"$\\`!') for piece in pieces[::2]):
+            return '"' + "".join(f"${{{piece}}}" if index % 2 else piece for index, piece in enumerate(pieces)) + '"'
+        words = (f'"${{{piece}}}"' if index % 2 else piece and quote(piece) for index, piece in enumerate(pieces))
+        return "''" + "".join(words)
 
 
-def obstacle(ctx: Context, slot: Slot) -> str | None:
-    """Why a variable cannot be saved, and what to do about it."""
-    value = slot.plain_value
-    if isinstance(slot.value, Array) and slot.value.associative:
-        return "an associative array has no recipe. Save its elements under names of their own."
-    if _holds_a_secret_value(ctx, value):
-        return "it holds a secret's value. Bind a reference instead, as in $(secret env://NAME)."
-    if not all(record.has_recipe for record in objects_in(value)):
-        return "writing its calls again would not give the same value. Export what you need from it."
-    for effect in _NOT_REPEATABLE:
-        if effect in effects_of(value):
-            return f"its recipe {effects.WORDING[effect]}, which loading never does. Save the value before that step."
-    return None
+def _holds_a_secret() -> DshError:
+    return DshError("it holds a secret's value", "Bind a reference instead, as in $(secret env://NAME).")
 
 
-def _holds_a_secret_value(ctx: Context, value: Value) -> bool:
-    if effects.REVEAL in effects_of(value):
-        return True
-    written = [value]
-    for record in walk(value):
-        if any(record.function.parameters[name].role == "Sensitive" for name in record.arguments):
-            return True
-        written += record.arguments.values()
-    return any(isinstance(leaf, str) and ctx.session.masker.mask(leaf) != leaf for leaf in flatten(written))
+def comment(description: str) -> str:
+    """Blank lines and surrounding spaces aside, it reads back as the same description."""
+    lines = [line.strip() for line in re.split(r"[\r\n]", description) if line.strip()]
+    return "".join(f"# {line}\n" for line in lines)

@@ -1,135 +1,119 @@
-"""Write variables into a .denv file, leaving its other lines as they are."""
+"""`.save`: write variables into a .denv file."""
 
 from __future__ import annotations
 
-import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from dsh.schema.errors import DshError
-from dsh.schema.records import Record
-from dsh.shell.denv.document import HEADER, Document, read_document
-from dsh.shell.denv.recipes import obstacle, recipe
-from dsh.shell.files import explaining, parse_source, read_source, resolve
+from dsh.shell.denv.document import NOT_BINDABLE
+from dsh.shell.denv.editing import Draft
+from dsh.shell.denv.location import is_dotenv, is_local
+from dsh.shell.denv.planning import Line, Plan
+from dsh.shell.denv.trust import TrustList
+from dsh.shell.files import explaining, locked_folder
 from dsh.shell.state import State
-from dsh.shell.text import objects_in
-from dsh.shell.variables import FILE, HOST, SHELL, USER, Slot
-from dsh.syntax import nodes
-from dsh.syntax.source import Source
-
-_NEVER_SAVED = ("_", "agent", "workspace")
+from dsh.shell.variables import AGENT, FILE, USER, Slot
 
 
 class Report(NamedTuple):
-    saved: list[str]
-    left_out: dict[str, str]
+    notes: list[str]
+    complete: bool
 
 
-def save(state: State, path: str, names: list[str]) -> Report:
-    """Save the named variables, or else all that the user has assigned since they were last saved there."""
-    full_path = os.path.abspath(resolve(state.ctx, path))
-    real_path = os.path.realpath(full_path)
-    slots = state.variables.slots()
-    with explaining(f"save to {path}"), _locked(os.path.dirname(real_path)):
-        source = read_source(state.ctx, path) if os.path.exists(real_path) else Source(path, "")
-        document = read_document(source, None)
-        written = {entry.assignment.name for entry in document.entries}
-        unchanged = {name for name in written if name in slots and slots[name].file == real_path}
-        chosen = _named(slots, names) if names else [name for name in slots if _saved_by_default(name, slots[name])]
-        reasons = {name: reason for name in chosen if (reason := obstacle(state.ctx, slots[name]))}
-        changed = [name for name in chosen if name not in reasons and name not in unchanged]
-        changed += _dependents(document, slots, changed, unchanged)
-        if changed:
-            text = _rewritten(document, slots, changed, unchanged, os.path.dirname(full_path))
-            # A file that would not load must never replace one that does.
-            parse_source(Source(path, text), None)
-            _replace_file(real_path, text.replace("\n", "\r\n") if "\r\n" in source.text else text)
-    for name in changed:
-        state.variables.put(name, slots[name]._replace(file=real_path))
-    return Report(changed, reasons)
+def save(state: State, path: str, names: list[str], pin_images: bool = False) -> Report:
+    """Save the named variables, or else all that the user has assigned."""
+    ctx, cache_folder = state.ctx, state.shared.cache_folder
+    if os.path.basename(path).startswith(".env") and is_dotenv(path, ""):
+        raise DshError(
+            f"{os.path.basename(path)} is for other tools, which cannot read recipes", "Save to a .denv file."
+        )
+    with explaining(f"save to {path}"), locked_folder(os.path.dirname(path)):
+        shared = Draft(ctx, path, cache_folder)
+        local = shared if is_local(path) else Draft(ctx, f"{path}.local", cache_folder)
+        slots = state.variables.slots()
+        chosen = (
+            _named(slots, names, path) if names else [name for name in slots if _by_default(name, slots[name], path)]
+        )
+        # Saving again must not undo what another shell has saved since.
+        chosen = [name for name in chosen if names or not _overtaken(name, slots[name], shared, local)]
+        loaded = [name for name in chosen if slots[name].origin == FILE and slots[name].file == path]
+        plan = Plan(state, shared, local, [name for name in chosen if pin_images or name not in loaded], pin_images)
+        lines = {name: line for name, line in plan.lines.items() if name not in loaded or line.pinned_an_image}
+        lines |= {name: Line(slots[name].line) for name in loaded if name not in lines and name in shared.entries}
+
+        drafts = {name: local if line.local_because else shared for name, line in lines.items()}
+        changed = [name for name, line in lines.items() if drafts[name].set(name, line.text, slots[name].description)]
+        notes = [f"left out {name}: {error.message}. {error.hint}" for name, error in plan.left_out.items()]
+        for name in changed:
+            notes += _remarks(name, lines[name], shared, local)
+        notes += [
+            f"{name} builds on ${cause}, and will follow it"
+            for name, cause in plan.following.items()
+            if cause in changed
+        ]
+        # Both are checked before either is written.
+        for draft, content in [(draft, draft.render()) for draft in dict.fromkeys((local, shared))]:
+            if content is not None:
+                saved = [name for name in changed if drafts[name] is draft]
+                notes += [f"saved {', '.join(saved)} to {draft.label}"] * bool(saved) + _write(state, draft, content)
+    for name, line in lines.items():
+        if name not in loaded or name in changed:
+            draft = drafts[name]
+            origin = USER if slots[name].origin == AGENT else slots[name].origin
+            slot = slots[name]._replace(origin=origin, file=draft.path, line=line.text, source=draft.label)
+            state.variables.put(name, slot, keep_environment=True)
+    return Report(notes + [f"nothing new to save to {shared.label}"] * (not changed), not plan.left_out)
 
 
-def _saved_by_default(name: str, slot: Slot) -> bool:
-    """What is exported is part of the environment, where credentials live; a `.local` override stays local."""
-    own = slot.origin == USER or (slot.origin == FILE and not slot.file.endswith(".local"))
-    return own and not slot.exported and name not in (*_NEVER_SAVED, "IFS")
+def _by_default(name: str, slot: Slot, path: str) -> bool:
+    """What is exported is part of the environment, where credentials live."""
+    beside = os.path.dirname(slot.file) == os.path.dirname(path) or not path.endswith("/.denv")
+    copied = slot.file == path or (slot.file.endswith("/.denv") and beside and not is_local(path))
+    return name not in NOT_BINDABLE and not slot.exported and (slot.origin == USER or (slot.origin == FILE and copied))
 
 
-def _named(slots: dict[str, Slot], names: list[str]) -> list[str]:
+def _overtaken(name: str, slot: Slot, *drafts: Draft) -> bool:
+    return any(slot.file == draft.path and draft.content and draft.line(name) != slot.line for draft in drafts)
+
+
+def _named(slots: dict[str, Slot], names: list[str], path: str) -> list[str]:
     for name in names:
-        if name in _NEVER_SAVED:
+        if name in NOT_BINDABLE:
             raise DshError(f"`${name}` is never saved", f"Give it a name first: kept=${name}")
         if name not in slots:
-            raise DshError(f"no variable is named `{name}`", "Give names without `$`; `.printenv` lists them.")
-        if slots[name].origin in (HOST, SHELL):
-            hint = f"Save a reference to it: my_{name}=$(secret env://{name})"
-            raise DshError(f"`{name}` belongs to the host's environment, which is never saved", hint)
+            raise DshError(f"no variable is named `{name}`", "Give names without `$`; `.env` lists them.")
+        slot = slots[name]
+        if slot.origin not in (USER, AGENT, FILE) or (
+            slot.origin == FILE and is_local(slot.file) and slot.file != path
+        ):
+            hint = f"Assign it a value here, or save a reference: {name}=$(secret env://{name})"
+            raise DshError(f"`{name}` comes from {slot.source or 'the environment'}, which is never saved", hint)
     return list(dict.fromkeys(names))
 
 
-def _dependents(document: Document, slots: dict[str, Slot], changed: list[str], unchanged: set[str]) -> list[str]:
-    """The lines that build on an object which is about to change. Left alone, they would load as other values."""
-    moving = {name for name in changed if objects_in(slots[name].plain_value)}
-    return [
-        assignment.name
-        for assignment, _ in document.entries
-        if assignment.name in unchanged
-        and any(isinstance(node, nodes.Parameter) and node.name in moving for node in nodes.walk(assignment))
-    ]
+def _remarks(name: str, line: Line, shared: Draft, local: Draft) -> list[str]:
+    remarks = []
+    if line.has_credential:
+        remarks.append(
+            f"warning: {name} looks as if it holds a credential. Do not commit it: use $(secret env://NAME)."
+        )
+    if line.local_because and "=$(pinned-" in line.text:
+        remarks.append(f"{name} is pinned as a snapshot in this machine's store, since {line.local_because}")
+    elif line.local_because and local is not shared:
+        remarks.append(f"{name} goes to {local.label}, since {line.local_because}")
+    elif local is not shared and local.line(name).startswith(f"{name}=$(pinned-"):
+        local.remove(name)
+    elif local is not shared and name in local.entries:
+        remarks.append(f"{local.label} also sets {name}, and wins on this machine")
+    return remarks
 
 
-def _rewritten(document: Document, slots: dict[str, Slot], changed: list[str], unchanged: set[str], base: str) -> str:
-    # The objects that lines above hold, which a recipe can name instead of repeating.
-    above: dict[str, str] = {}
-
-    def line(name: str) -> str:
-        return f"{name}={recipe(slots[name].plain_value, lambda record: above.get(record.digest), base)}"
-
-    def note(name: str) -> None:
-        if (name in changed or name in unchanged) and isinstance(value := slots[name].value, Record):
-            above.setdefault(value.digest, name)
-
-    last_assignments = {assignment.name: assignment for assignment, _ in document.entries}
-    pieces, position = [], 0
-    for name, assignment in sorted(last_assignments.items(), key=lambda item: item[1].span.start):
-        if name in changed:
-            pieces += [document.text[position : assignment.span.start], line(name)]
-            position = assignment.span.end
-        note(name)
-    pieces.append(document.text[position:] if document.text.strip() else f"{HEADER}\n\n")
-    if not pieces[-1].endswith("\n"):
-        pieces.append("\n")
-    for name in changed:
-        if name not in last_assignments:
-            description = " ".join(slots[name].description.split())
-            pieces.append(f"# {description}\n{line(name)}\n" if description else f"{line(name)}\n")
-            note(name)
-    return "".join(pieces)
-
-
-@contextmanager
-def _locked(folder: str) -> Iterator[None]:
-    """The lock is on the folder, because the file is replaced."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _replace_file(path: str, text: str) -> None:
-    temporary = f"{path}.{os.urandom(6).hex()}.tmp"
-    try:
-        with open(temporary, "x", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            with suppress(FileNotFoundError):
-                os.fchmod(file.fileno(), os.stat(path).st_mode)
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(temporary)
+def _write(state: State, draft: Draft, content: bytes) -> list[str]:
+    trust = TrustList(state.ctx.session.settings.state_dir)
+    trusted = not draft.content.strip() or trust.holds(draft.path, draft.content)
+    if trusted:
+        trust.add(draft.path, content)  # first, so that a kill in between leaves a file that loads
+    draft.write(content)
+    notes = [f"keep {draft.label} out of git"] * (is_local(draft.path) and not draft.content)
+    return notes + [f"{draft.label} also holds lines that you have not trusted: see `dsh allow`"] * (not trusted)

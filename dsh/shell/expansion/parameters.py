@@ -83,6 +83,8 @@ def _stored(state: State, node: Parameter) -> Value | Array:
     if not is_name(name):
         return _special(state, name)
     if (value := state.variables.get(name)) is not None:
+        if isinstance(value, str | int):
+            state.note_read(name, value)
         return value
     return str(node.span.line) if name == "LINENO" else state.computed(name)
 

@@ -1,0 +1,166 @@
+"""Merge layers into variables. A binding is built when it is first read, against all the layers."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING
+
+from dsh.objects.secret.references import is_reference
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.convert import convert
+from dsh.schema.effects import Caller
+from dsh.schema.errors import DshError
+from dsh.schema.values import BOOLEAN, INT, STRING, String, Value, element_type, type_of
+from dsh.shell.assignment import expand_assignment
+from dsh.shell.denv.document import NOT_BINDABLE, TEXT, Document, Entry, is_secret
+from dsh.shell.denv.layers import Layer
+from dsh.shell.variables import DOTENV, FILE, HOST, OPTION, Array, Deferred, Slot, Variables, is_name
+from dsh.syntax import nodes
+
+if TYPE_CHECKING:
+    from dsh.shell.interpreter import Interpreter
+
+
+class Merged:
+    """`outside` holds what a reference finds if no layer binds its name. With `dry`, whatever would run fails."""
+
+    def __init__(
+        self, shell: Interpreter, layers: Sequence[Layer], outside: dict[str, Slot], dry: bool = False
+    ) -> None:
+        self._shell, self._outside, self._dry = shell.fork(), outside, dry
+        self._lock = threading.RLock()
+        self._defined: dict[str, tuple[Document, Entry]] = {}
+        self._references: dict[str, set[str]] = {}
+        self.slots: dict[str, Slot] = {}
+        self.built_by: dict[tuple[str, int], Deferred] = {}  # for each file and offset, even if it is overridden
+        overrides = [slot for layer in layers for slot in self._add(layer)]
+        self._visible = outside | self.slots
+        self._check_cycles()
+        for override in overrides:
+            override.force()
+
+    def _add(self, layer: Layer) -> Iterable[Deferred]:
+        """Yields the overrides that can be checked at once."""
+        for name, text in layer.texts.items():
+            if is_name(name) and name not in NOT_BINDABLE and (layer.origin != HOST or name in self.slots):
+                below = self.slots.get(name, Slot())
+                slot = Slot(text, layer.origin, layer.origin in (HOST, DOTENV), description=below.description)
+                self._references.pop(name, None)
+                yield from self._put(name, layer, slot, below, partial(str, text))
+        for entry in layer.document.entries if layer.document else ():
+            assert layer.document is not None
+            name, below = entry.name, self.slots.get(entry.name, Slot())
+            built = self._deferred(name, partial(self._build, layer, layer.document, entry, below), entry.type)
+            self.built_by[layer.path, entry.start] = built
+            description = layer.document.description(entry)
+            slot = Slot(built, FILE, description=description or below.description)
+            slot = slot._replace(file=layer.path, line=layer.document.line(entry))
+            inherited = self._references.get(name, set()) if name in entry.references else set()
+            self._references[name] = inherited.union(entry.references) - {name}
+            self._defined[name] = layer.document, entry
+            if name in entry.references and below.value is None and name not in self._outside:
+                self._check_self_reference(layer.document, entry)
+            yield from self._put(name, layer, slot, below if entry.type == TEXT else Slot(), built.force)
+
+    def _put(self, name: str, layer: Layer, slot: Slot, below: Slot, text: Callable[[], object]) -> Iterable[Deferred]:
+        """Text that overrides a typed binding takes its type."""
+        if isinstance(below.value, Deferred) and below.value.type != TEXT:
+            wanted = below.value.type
+            override = self._deferred(name, partial(self._override, name, layer, text, below.value), wanted)
+            if wanted in (INT, BOOLEAN) and layer.origin in (FILE, OPTION) and not self._references.get(name):
+                yield override
+            # The agent is not given the environment's text, but it is given the project's typed bindings.
+            origin = OPTION if layer.origin in (HOST, DOTENV) and wanted not in (None, STRING) else layer.origin
+            slot = slot._replace(value=override, origin=origin, exported=False)
+        self.slots[name] = slot._replace(source=layer.label)
+
+    def _deferred(self, name: str, make: Callable[[], Value | Array], type_name: str | None) -> Deferred:
+        return Deferred(make, type_name, self._lock, name)
+
+    def _reader(self, layer: Layer, name: str, below: Slot) -> Interpreter:
+        """A subshell that speaks for the file, from its folder. A binding's own name means what it overrides."""
+        reader = self._shell.fork()
+        state = reader.state
+        state.variables = Variables([self._visible, {name: below if below.value else self._outside.get(name, Slot())}])
+        state.ctx = state.ctx.replace(cancellation=Cancellation(), bindings=state.variables)
+        if layer.path:
+            state.ctx.cwd = os.path.dirname(layer.path)
+            state.ctx.caller = state.ctx.caller if state.ctx.caller.scope else Caller("file", layer.path)
+        state.functions, state.arguments, state.last_result = {}, [], None
+        state.options = {"nounset", "pipefail", "noglob"}
+        state.loading, state.dry = True, self._dry
+        return reader
+
+    def _build(self, layer: Layer, document: Document, entry: Entry, below: Slot) -> Value | Array:
+        self._build_inputs(entry.name)
+        reader, assignment = self._reader(layer, entry.name, below), document.assignment(entry)
+        try:
+            assigned = expand_assignment(reader.expander, assignment)
+            if assigned.elements is not None:
+                return Array.of([value for _, value in assigned.elements])
+            if is_secret(assignment):
+                return convert(reader.state.ctx.replace(origin=assignment.span), assigned.value, "Secret")
+            return "" if assigned.value is None else assigned.value
+        except DshError as error:
+            raise error.at(assignment.span) from error.__cause__
+
+    def _build_inputs(self, name: str) -> None:
+        """Lazy objects and text, deepest first, so that a long chain of references does not recurse."""
+        stack, order, seen = [(name, False)], [], set()
+        while stack:
+            current, entered = stack.pop()
+            value = self.slots[current].value if current in self.slots else None
+            if entered:
+                order.append(value)
+            elif current not in seen and isinstance(value, Deferred) and value.value is None:
+                seen.add(current)
+                stack += [(current, True), *((each, False) for each in self._references.get(current, ()))]
+        registry = self._shell.state.ctx.registry
+        for value in order[:-1]:
+            if isinstance(value, Deferred) and (len(order) > 50 or registry.is_object(value.type or "")):
+                with suppress(DshError):  # it is reported if the binding does need it
+                    value.force()
+
+    def _override(self, name: str, layer: Layer, read: Callable[[], object], below: Deferred) -> Value:
+        text, wanted = str(read()), below.type
+        if wanted is None:
+            with suppress(DshError):
+                old = below.force()
+                wanted = None if isinstance(old, Array) or type(old) is str else type_of(old)
+        ctx = self._reader(layer, name, Slot()).state.ctx
+        if wanted in (None, STRING):
+            return String(text) if wanted else text
+        if wanted == "Secret" and not is_reference(text):
+            if layer.origin == FILE:
+                return ctx.call(None, "set-secret", {"name": name, "plaintext": text})
+            text = f"env://{name}"  # the value stays where it is
+        try:
+            value = convert(ctx, text.split(",") if element_type(wanted) else text, wanted)
+        except DshError as error:
+            error.message = f"{layer.label} cannot override `{name}`: {error.message}"
+            raise
+        elements = value if isinstance(value, list) else [value]
+        typed = [String(each) if type(each) is str else each for each in elements]
+        return typed if isinstance(value, list) else typed[0]
+
+    def _check_self_reference(self, document: Document, entry: Entry) -> None:
+        for node in nodes.walk(document.assignment(entry)):
+            if isinstance(node, nodes.Parameter) and node.name == entry.name and not node.operator:
+                raise _cycle([entry.name] * 2).at(node.span)
+
+    def _check_cycles(self) -> None:
+        try:
+            TopologicalSorter({name: names for name, names in self._references.items() if names}).prepare()
+        except CycleError as error:
+            names = error.args[1][::-1]
+            document, entry = self._defined[names[0]]
+            raise _cycle(names).at(document.span(entry)) from None
+
+
+def _cycle(names: list[str]) -> DshError:
+    return DshError(f"these bindings form a cycle: {' → '.join(names)}", "Give one of them a value of its own.")
