@@ -23,7 +23,8 @@ def quote(path: str) -> bytes:
         return b"\\%c" % _ESCAPES[byte] if byte in _ESCAPES else b"\\%03o" % byte
 
     escaped, count = re.subn(rb'[^ -~]|["\\]', escape, encode(path))
-    return b'"%b"' % escaped if count else escaped
+    # `git apply` cannot read a bare path through a directory whose name ends in a space.
+    return b'"%b"' % escaped if count or " /" in path else escaped
 
 
 def unquote(name: bytes) -> str:
