@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Callable
-from typing import Any
 
-from dsh.agent.messages import Reply, ToolCall
+from dsh.agent.messages import THOUGHTS, Reply, Usage
+from dsh.agent.providers.replies import Ending, Json, Piece, ReplyBuilder, count, new_call
+
+REASONING = "reasoning_details"  # OpenRouter's, which wants them back
+_ENDINGS: dict[str, Ending] = {"length": "truncated", "content_filter": "refused"}
 
 
 class _PartialCall:
@@ -18,41 +20,40 @@ class _PartialCall:
         self.arguments = ""
 
 
-class ReplyBuilder:
-    """A chunk of the wrong shape raises TypeError or AttributeError."""
-
+class ChatReply(ReplyBuilder):
     def __init__(self, on_text: Callable[[str], None]) -> None:
-        self.finish_reason = ""
-        self._on_text = on_text
+        super().__init__(on_text)
         self._text = ""
-        self._refused = False
         self._calls: list[_PartialCall] = []
-        self._reasoning_details: list[Any] = []
+        self._reasoning: list[Json] = []
 
-    def add(self, chunk: dict[str, Any]) -> None:
-        """Take a streamed chunk, or a whole response."""
-        for choice in (chunk.get("choices") or [])[:1]:
+    def add(self, event: Json) -> None:
+        if usage := event.get("usage"):
+            cached = (count(usage, "prompt_tokens_details", name) for name in ("cached_tokens", "cache_write_tokens"))
+            self.usage = Usage(count(usage, "prompt_tokens"), count(usage, "completion_tokens"), *cached)
+        for choice in (event.get("choices") or [])[:1]:
             delta = choice.get("delta") or choice.get("message") or {}
-            if text := delta.get("content") or delta.get("refusal"):
-                self._text += text
-                self._on_text(text)
-            self._refused |= bool(delta.get("refusal"))
-            self._reasoning_details += delta.get("reasoning_details") or []
+            self._text += self.show(delta.get("content") or delta.get("refusal") or "")
+            self._reasoning += map(dict, delta.get(REASONING) or [])
             for piece in delta.get("tool_calls") or []:
                 self._add_to_call(piece, whole="message" in choice and "delta" not in choice)
-            self.finish_reason = choice.get("finish_reason") or self.finish_reason
+            self.finished |= bool(reason := choice.get("finish_reason"))
+            self.ending = "refused" if delta.get("refusal") else _ENDINGS.get(reason, self.ending)
+
+    def add_whole(self, response: Json) -> None:
+        self.add(response | {"choices": [response["choices"][0]]})
+        self.done()
+
+    def done(self) -> None:
+        self.finished = True
 
     def build(self, source: str) -> Reply:
-        calls = tuple(
-            ToolCall(call.id or f"call_{os.urandom(6).hex()}", call.name, call.arguments.strip() or "{}")
-            for call in self._calls
-        )
-        opaque = {"reasoning_details": self._reasoning_details} if self._reasoning_details else {}
-        if self._refused or self.finish_reason == "content_filter":
-            return Reply(self._text, calls, "refused", source, opaque)
-        return Reply(self._text, calls, "truncated" if self.finish_reason == "length" else "complete", source, opaque)
+        calls = [Piece(new_call(call.id, call.name, call.arguments)) for call in self._calls]
+        encrypted = [detail for detail in self._reasoning if detail.get("type") == "reasoning.encrypted"]
+        opaque = {THOUGHTS: self._reasoning, REASONING: encrypted} if self._reasoning else {}
+        return self.reply([Piece(self._text), *calls], source, opaque)
 
-    def _add_to_call(self, piece: dict[str, Any], whole: bool) -> None:
+    def _add_to_call(self, piece: Json, whole: bool) -> None:
         index, call_id, function = piece.get("index"), str(piece.get("id") or ""), piece.get("function") or {}
         call = None if whole else self._continued_call(index, call_id)
         if call is None:
