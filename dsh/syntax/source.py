@@ -35,6 +35,8 @@ def decode_source(name: str, data: bytes) -> Source:
         text = data.decode("utf-16", "replace")
     else:
         text = data.decode("utf-8", "surrogateescape")
+    if "\n" not in text:  # with CR line ends, a first comment would swallow the whole file
+        text = text.replace("\r", "\n")
     return Source(name, text.removeprefix("\ufeff"))
 
 

@@ -65,8 +65,9 @@ def test_an_agent_line_starts_a_line(text, asked):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_file_reads_the_same_however_it_was_saved(encoding):
-    saved = SCRIPT.replace("\n", "\r\n").rstrip().encode(encoding)
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_file_reads_the_same_however_it_was_saved(encoding, newline):
+    saved = SCRIPT.replace("\n", newline).rstrip().encode(encoding)
     assert parse(decode_source("t", saved)) == parse(Source("t", SCRIPT.rstrip()))
 
 

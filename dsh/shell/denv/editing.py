@@ -60,7 +60,10 @@ class Draft:
                 text += "\n" * (after_comment or (bool(new_comment) and not text.endswith("\n\n")))
                 text += f"{new_comment}{line}\n"
         read_document(Source(self.label, text), self._ctx.registry, self._cache_folder)  # it must load again
-        text = text.replace("\n", "\r\n") if "\r\n" in self._source.text else text
+        if "\r\n" in self._source.text:
+            text = text.replace("\n", "\r\n")
+        elif b"\r" in self.content and b"\n" not in self.content and "\n" in self._source.text:
+            text = text.replace("\n", "\r")
         mark = next((mark for mark in _ENCODINGS if self.content.startswith(mark)), b"")
         return mark + text.encode(_ENCODINGS.get(mark, "utf-8"), "surrogateescape")
 
