@@ -199,6 +199,7 @@ def test_a_trusted_files_settings_apply(dsh, scripted_model):
 FORMS = {
     "plain": str.encode,
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: ("# notes\n" + text).replace("\n", "\r").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "loose": lambda text: ("\n\n" + text.replace("1\n", "1  \t\n\n").replace("'\n", "'  \n").rstrip()).encode(),
@@ -231,3 +232,9 @@ def test_the_table_shows_each_origin(dsh):
         "E     text       -e\n"
         "mine  Directory  this shell\n"
     )
+
+
+def test_a_file_read_from_a_pipe_outlasts_a_change_of_project(dsh):
+    dsh.write("b/.denv", "NAME=b")
+    options = ("--trust", "--env-file", "/dev/stdin")
+    assert dsh.output(".cd b; .load; .echo $A $NAME", *options, stdin="A=7\n") == "7 b\n"

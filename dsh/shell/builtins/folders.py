@@ -30,9 +30,10 @@ def change_folder(call: Call) -> None:
         os.stat(os.path.join(folder, "."))
     state.variables.set("OLDPWD", state.ctx.cwd, SHELL)
     state.variables.set("PWD", folder, SHELL)
+    left = state.ctx.project
     state.ctx.cwd, state.ctx.project = folder, project_folder(folder)
-    if state.sources.search and (project := project_folder(folder)) != state.ctx.project:
-        state.ctx.project, state.sources = project, state.sources._replace(loaded=())
+    if state.sources.search and state.ctx.project != left:
+        state.sources = state.sources._replace(loaded=())
         switch_project(call.shell)
     if goes_back:
         call.print_lines([folder])

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from dsh.objects.dotenv_format import expand_all, read_entries
-from dsh.schema.context import Context
+from dsh.schema.context import Context, Session
 from dsh.shell.denv.document import Document, read_document
 from dsh.shell.denv.location import is_dotenv
 from dsh.shell.files import explaining
@@ -32,9 +32,22 @@ def label_of(ctx: Context, path: str) -> str:
     return relative if len(relative) < len(path) else path
 
 
+class _Pipes(dict[str, bytes]):
+    """What each pipe gave, as in `--env-file <(…)`: `.cd` and `.load` read the layers again."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+
+
 def read_bytes(ctx: Context, path: str) -> bytes:
+    pipes = ctx.session.part(_Pipes)
+    if path in pipes:
+        return pipes[path]
     with explaining(f"read {label_of(ctx, path)}"), open(path, "rb") as file:
-        return file.read()
+        content = file.read()
+        if not file.seekable():
+            pipes[path] = content
+    return content
 
 
 def file_layer(ctx: Context, path: str, content: bytes, host: Mapping[str, str], cache_folder: str | None) -> Layer:
