@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 from typing import Any, NamedTuple
 
 from dsh.objects.file import File, read_text
@@ -13,7 +15,24 @@ from dsh.schema.values import Revealed, String, encode
 
 PARAMETERS = {"path": "The names of nested fields, outermost first.", "value": "The value."}
 _SAMPLE = """json | with-contents '{"name": "app", "build": {"jobs": 4, "debug": false}, "tags": ["a", "b"]}'"""
-_KINDS = {dict: "an object", list: "an array", str: "a string", bool: "a Boolean", int: "an integer", float: "a number"}
+_KINDS = {dict: "an object", list: "an array", str: "a string", bool: "a Boolean", int: "an integer"}
+_MOST_DIGITS = 400
+
+
+class _Number:
+    """A number with a fraction or an exponent, as it was written: a float would round it."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def whole(self) -> int | None:
+        from decimal import Decimal, InvalidOperation
+
+        try:
+            number = Decimal(self.text)
+        except InvalidOperation:  # its exponent is beyond all bounds
+            return None
+        return int(number) if number.adjusted() < _MOST_DIGITS and number == number.to_integral_value() else None
 
 
 @scalar_type
@@ -28,9 +47,9 @@ class JSONValue(NamedTuple):
     data: Any
 
     def of_kind(self, kind: type) -> Any:
-        data = int(self.data) if kind is int and isinstance(self.data, float) and self.data.is_integer() else self.data
+        data = self.data.whole() if kind is int and isinstance(self.data, _Number) else self.data
         if type(data) is not kind:
-            found = _KINDS.get(type(data), "null")
+            found = "null" if self.data is None else _KINDS.get(type(self.data), "a number")
             raise DshError(f"this JSON value is {found}, not {_KINDS[kind]}", "`contents` shows it.")
         return data
 
@@ -40,7 +59,8 @@ def _parse(data: bytes, name: str) -> Any:
         raise ValueError(f"{word} is not a JSON number")
 
     try:
-        return json.loads(data, parse_constant=refuse)  # from bytes, it reads a byte-order mark and UTF-16 too
+        # From bytes, it reads a byte-order mark and UTF-16 too.
+        return json.loads(data, parse_constant=refuse, parse_float=_Number)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise DshError(f"{name} is not valid JSON: {error.msg.lower()} at {place}", "Mend it there.") from None
@@ -88,7 +108,16 @@ def contents(self: JSONValue, ctx: Context, *, pretty: bool = False, indent: str
     indent: What each level is indented by, with --pretty.
     """
     separators = (",", ": " if pretty else ":")
-    text = json.dumps(self.data, ensure_ascii=False, indent=indent if pretty else None, separators=separators)
+    # The encoder cannot write text as it stands, so each number goes through it as a marked string.
+    mark = os.urandom(16).hex()
+    text = json.dumps(
+        self.data,
+        ensure_ascii=False,
+        indent=indent if pretty else None,
+        separators=separators,
+        default=lambda number: mark + number.text,
+    )
+    text = re.sub(f'"{mark}([^"]*)"', r"\1", text)
     return JSON(text.encode("utf-8", "backslashreplace").decode())
 
 
