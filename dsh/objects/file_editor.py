@@ -35,11 +35,19 @@ PARAMETERS = {
     "timestamp": "Seconds since 1970.",
     "err": "The message; if it is empty, nothing fails.",
 }
+_USUAL_MODES = (400, 440, 444, 500, 550, 555, 600, 640, 644, 660, 664, 666, 700, 711, 744, 750, 755, 770, 775, 777)
 
 
-def checked_mode(permissions: int) -> int:
+def checked_mode(ctx: Context, permissions: int) -> int:
     if not 0 <= permissions <= 0o7777:
         raise DshError(f"{permissions} is not a file mode", "Write octal with a leading zero, such as 0644.")
+    # Dagger reads such a mode as decimal too, so it is no error.
+    if permissions in _USUAL_MODES:
+        place = f"{ctx.origin}: " if ctx.origin else ""
+        ctx.events.notice(
+            f"{place}warning: the mode {permissions} is decimal, and means 0{permissions:o}. "
+            f"For what chmod calls {permissions}, write 0{permissions}."
+        )
     return permissions
 
 
@@ -48,7 +56,7 @@ def new_file(ctx: Context, contents: str, permissions: int) -> Entry:
         hint = 'Mount it instead: with-mounted-secret PATH $(set-secret NAME "TEXT").'
         raise DshError("this file would put a secret's value in the store", hint)
     data = encode(contents)
-    return Entry(FILE, checked_mode(permissions), size=len(data), ref=ctx.session.part(Engine).blobs.put(data))
+    return Entry(FILE, checked_mode(ctx, permissions), size=len(data), ref=ctx.session.part(Engine).blobs.put(data))
 
 
 class FileEditor:
@@ -58,7 +66,7 @@ class FileEditor:
         engine = ctx.session.part(Engine)
         self.trees, self.blobs = engine.trees, engine.blobs
         self.root = root
-        self._workdir = workdir
+        self._ctx, self._workdir = ctx, workdir
 
     def locate(self, path: str, follow: bool = True) -> Place:
         return locate(self.trees, self.root, posixpath.join(self._workdir, path), follow)
@@ -101,7 +109,7 @@ class FileEditor:
                 raise DshError(f"{path or '.'} is a directory", "Give the path of the file itself.")
             return self.add_file(posixpath.join(path, name), entry, None, permissions, owner)
         if permissions is not None:
-            entry = entry._replace(mode=checked_mode(permissions))
+            entry = entry._replace(mode=checked_mode(self._ctx, permissions))
         self._put(parts, self.owned(entry, owner), owner)
 
     def add_directory(
@@ -112,7 +120,7 @@ class FileEditor:
             raise DshError(f"{path} is not a directory", "Remove that file first, or choose another path.")
         source = edits.select(self.trees, self.blobs, source, selection)
         if permissions is not None:
-            mode = checked_mode(permissions)
+            mode = checked_mode(self._ctx, permissions)
             source = edits.transform(self.trees, source, lambda e: e if e.kind == SYMLINK else e._replace(mode=mode))
         self._check_writable(parts)
         self.root = edits.merge(self.trees, self.root, parts, self.owned(source, owner), self.owned(EMPTY, owner))
@@ -127,6 +135,8 @@ class FileEditor:
 
     def remove(self, path: str) -> None:
         """A path that is not there is no error. One that is not there but holds wildcards removes what they match."""
+        if not path:  # an empty variable must not stand for everything
+            raise DshError("the path is empty", "Name what to remove, or write `.` for all of it.")
         try:
             place = self.locate(path, follow=False)
         except PathError:

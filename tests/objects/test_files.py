@@ -187,3 +187,15 @@ def test_the_host_is_read_once_a_run_unless_no_cache(dsh):
     _echo 2 > f; host | file f | contents; host | file f --no-cache | contents
     """
     assert lines(dsh, script) == ["1", "1", "2"]
+
+
+@pytest.mark.parametrize("call", ["directory | without-directory ''", "container | without-files a ''"])
+def test_an_empty_path_removes_nothing(failure, call):
+    assert "the path is empty" in failure(call)
+
+
+def test_a_mode_without_its_zero_draws_a_warning(dsh):
+    result = dsh.run("file a b --permissions 755 | stat | permissions", "-q")
+    assert result.stdout == "755"
+    assert "means 01363" in result.stderr and "write 0755" in result.stderr
+    assert dsh.run("for m in 0755 493 420 256 0644; do file a b --permissions $m; done", "-q").stderr == ""

@@ -123,7 +123,7 @@ def with_mounted_secret(
     """
     editor = ContainerEditor(ctx, self)
     owned = editor.owned(EMPTY, owner)
-    mount = Mount(self.expanded(path, expand), "secret", owner=(owned.uid, owned.gid), mode=checked_mode(mode))
+    mount = Mount(self.expanded(path, expand), "secret", owner=(owned.uid, owned.gid), mode=checked_mode(ctx, mode))
     return _mounted(editor, self, mount._replace(secret=source))
 
 

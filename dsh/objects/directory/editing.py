@@ -35,7 +35,7 @@ def with_new_file(
 def with_new_directory(self: Directory, ctx: Context, path: str, *, permissions: Permissions = 0o755) -> Directory:
     """Make a directory, and those above it. One that is there already is left as it is."""
     editor = FileEditor(ctx, self.root)
-    editor.add_directory(path, EMPTY._replace(mode=checked_mode(permissions)), Selection())
+    editor.add_directory(path, EMPTY._replace(mode=checked_mode(ctx, permissions)), Selection())
     return self.with_root(editor.root)
 
 
