@@ -45,7 +45,9 @@ def test_a_clone_elsewhere_works(dsh):
     assert dsh.output("$d | file f | contents", "--trust", cwd=clone) == "mine"
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8", "\r"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
 def test_other_lines_stay_as_they_are(dsh, encoding, newline):
     before = "# notes\n\n# The first\nA=1   # why\nB=$(container |\n  from   alpine)\n\nC='é'\n# the end"
     after = before.replace("A=1", "A=2").replace("C=", "# new words\nC=") + "\n\nD=4\n"
@@ -241,3 +243,43 @@ def test_any_value_round_trips(dsh, seed):
     after = dsh("-q", dsh.write("b.dsh", show))
     parts = (result.stdout.split("next\n") for result in (before, after))
     assert [line for line, old, new in zip(assignments, *parts, strict=True) if old != new] == []
+
+
+def test_text_cut_from_an_outside_value_is_left_out(dsh):
+    dsh.write(".env", "DB=postgres://user:dotenv-value@db\n")
+    dsh.write(".denv", "TAG=${SHA:0:10}\n")
+    script = """
+    login=${DB#*//}; upper=${login^^}; c=$(container | with-label a "x${login%@*}")
+    whole=${DB%/}; tagged=$(container | with-label a $TAG)
+    .save
+    """
+    result = dsh.run(script, "--trust", env={"SHA": "0123456789abcdef"})
+    assert saved(dsh) == 'TAG=${SHA:0:10}\nwhole="${DB}"\ntagged=$(container | with-label a "${TAG}")\n'
+    for name in ("login", "upper", "c"):
+        assert f"left out {name}: it holds text made from $DB." in result.stderr
+
+
+def test_a_credential_read_from_the_file_itself_draws_a_warning(dsh):
+    dsh.write(".env", "DB_PASS=dotenv-value\n")
+    result = dsh.run("x=$(host | file .env | as-env-file | get DB_PASS); .save", "--trust")
+    assert "x looks as if it holds a credential" in result.stderr
+
+
+def test_a_copy_keeps_its_references(dsh):
+    lines = 'NODE=22\nBASE=$(container | from "node:${NODE}")\nAPP=$($BASE | with-user app)\n'
+    dsh.write(".denv", lines)
+    dsh.output(".save --to copy.denv", "--trust")
+    assert saved(dsh, "copy.denv") == HEADER + lines
+
+
+@pytest.mark.parametrize("place", ["project", "home/app", "home/work/app"])
+def test_a_path_in_the_home_folder_is_each_users_own(dsh, place):
+    (folder := dsh.root / place).mkdir(parents=True, exist_ok=True)
+    script = "key=$(secret file://~/.ssh/key); rc=$(host | file ~/.npmrc); lib=$(host | directory ../lib); .save"
+    dsh.output(script, cwd=folder)
+    assert (folder / ".denv").read_text() == HEADER + (
+        "key=$(secret 'file://~/.ssh/key')\nrc=$(host | file '~/.npmrc')\nlib=$(host | directory ../lib)\n"
+    )
+    home = dsh.write("other/.ssh/key", "other-key").parent.parent
+    dsh.write("other/.npmrc", "rc")
+    assert dsh.output("$key | plaintext; $rc | contents", cwd=folder, env={"HOME": str(home)}) == "other-keyrc"

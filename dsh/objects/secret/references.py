@@ -17,7 +17,7 @@ _CREDENTIAL = re.compile(
     r"|-----BEGIN [A-Z ]*PRIVATE KEY|://[^/\s:@]*:[^/\s@$]{3,}@",
     re.ASCII,
 )
-_CREDENTIAL_NAME = re.compile(r"(?i)(?:^|_)(?:token|secret|passw(?:or)?d|passphrase|(?:api|access|private)_?key)$")
+_CREDENTIAL_NAME = re.compile(r"(?i)(?:^|_)(?:token|secret|pass(?:w(?:or)?d|phrase)?|(?:api|access|private)_?key)$")
 
 
 class NotAReference(DshError):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from dsh.objects.pins import PINNABLE, pin
+from dsh.objects.secret.references import looks_like_credential
 from dsh.schema import effects
 from dsh.schema.errors import Cancelled, DshError
 from dsh.schema.recipes import stage_text
@@ -13,9 +15,9 @@ from dsh.shell.denv.document import read_document
 from dsh.shell.denv.editing import Draft
 from dsh.shell.denv.location import is_local
 from dsh.shell.denv.recipes import NoRecipe, RecipeWriter
-from dsh.shell.state import State
+from dsh.shell.state import TELLING_LENGTH, State
 from dsh.shell.text import word_text
-from dsh.shell.variables import AGENT, FILE, SHELL, USER, Slot
+from dsh.shell.variables import AGENT, DOTENV, FILE, HOST, OPTION, SHELL, USER, Slot
 from dsh.syntax.source import Source
 
 _NESTING_THAT_ALWAYS_PARSES = 20
@@ -36,8 +38,18 @@ class Plan:
         self._state, self._shared, self._local, self._pin_images = state, shared, local, pin_images
         self._slots = state.variables.slots()
         self._answers: dict[str, bool] = {}
+        # These can reach a value without their variable being read, as by `host | file .env | contents`.
+        self._credentials = [
+            slot.value
+            for name, slot in self._slots.items()
+            if slot.origin in (HOST, DOTENV, OPTION) and isinstance(slot.value, str)
+            if len(slot.value) >= TELLING_LENGTH and looks_like_credential(slot.value, name)
+        ]
         self.lines: dict[str, Line] = {}
         self.left_out: dict[str, DshError] = {}
+        for name in chosen:  # a loaded binding can only be named once its value is known
+            with suppress(DshError):  # `_attempt` reports it
+                state.variables.get(name)
         self.following = self._dependents({name for name in chosen if self._slots[name].origin != FILE})
         # Once a name is left out, what builds on it must be spelled out, and may then be left out too.
         while True:
@@ -111,7 +123,8 @@ class Plan:
             except DshError:
                 raise NoRecipe("its recipe nests too deeply", "Give some of its parts names.") from None
         self._confirm(name, text, writer.records)
-        return Line(text, "", frozenset(writer.used), writer.has_credential, writer.pinned_an_image)
+        has_credential = writer.has_credential or any(each in text for each in self._credentials)
+        return Line(text, "", frozenset(writer.used), has_credential, writer.pinned_an_image)
 
     def _confirm(self, name: str, text: str, records: list[Record]) -> None:
         """A saved recipe runs with the user's rights, whoever wrote it."""

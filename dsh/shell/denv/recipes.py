@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 
@@ -10,7 +11,7 @@ from dsh.schema import effects
 from dsh.schema.context import Context
 from dsh.schema.errors import DshError
 from dsh.schema.policy import NEVER_IN_A_FILE
-from dsh.schema.recipes import Style, pipeline_text, scalar_recipe
+from dsh.schema.recipes import Style, pipeline_text, portable_path, scalar_recipe
 from dsh.schema.records import Record, flatten, walk
 from dsh.schema.values import STRING, Revealed, Value, scalar_text, type_of
 from dsh.shell.denv.document import starts_a_secret
@@ -29,6 +30,7 @@ class RecipeWriter(Style):
     objects: by digest, the name to write for an object.
     texts: the variables to write by name where a call read them.
     private: outside values that must not be written wherever they turn up, by their variables' names.
+        For text that an expansion made from one, more words follow the name.
     """
 
     def __init__(
@@ -74,7 +76,23 @@ class RecipeWriter(Style):
 
     def text(self, text: str, record: Record) -> str:
         pinned = self._pin_images and record.function.name == "from"
-        return self._spelled(text, {} if pinned else record.mentions)
+        return self._spelled(self._from_home(text, record), {} if pinned else record.mentions)
+
+    def _from_home(self, text: str, record: Record) -> str:
+        """A path such as ~/.ssh/key belongs to the user, and does not move with a clone."""
+        home = self._ctx.session.environ.get("HOME", "").rstrip("/")
+        for name, argument in record.arguments.items():
+            role, path = record.function.parameters[name].role, str(argument).removeprefix("file://")
+            scheme = "file://" * (role == "SecretReference")
+            if role not in ("HostPath", "SecretReference") or not (self.base and home and path.startswith(home + "/")):
+                continue
+            relative, inside = portable_path(path, self.base), path[len(home) + 1 :]
+            leaves_the_project = relative.startswith(("../", "/"))
+            near = os.path.commonpath([path, self.base]).startswith(home + "/")
+            sibling = os.path.dirname(self.base) == home and not inside.startswith(".")
+            if text == scheme + relative and leaves_the_project and not near and not sibling:
+                return f"{scheme}~/{inside}"
+        return text
 
     def _check(self, value: Value) -> None:
         self.records = list(walk(value, stop=lambda record: self.name_of(record) is not None))
@@ -131,9 +149,7 @@ class RecipeWriter(Style):
         pieces = self._pieces(text, mentions)
         for name, value in self._private.items():
             if (name in pieces[1::2] and self._texts.get(name) != value) or value in "".join(pieces[::2]):
-                raise DshError(
-                    f"it holds what ${name} was outside this shell", f"Refer to it as $(secret env://{name})."
-                )
+                raise _holds_outside_text(name)
         if len(pieces) == 1:
             return quote(text)
         self.used.update(pieces[1::2])
@@ -141,6 +157,13 @@ class RecipeWriter(Style):
             return '"' + "".join(f"${{{piece}}}" if index % 2 else piece for index, piece in enumerate(pieces)) + '"'
         words = (f'"${{{piece}}}"' if index % 2 else piece and quote(piece) for index, piece in enumerate(pieces))
         return "''" + "".join(words)
+
+
+def _holds_outside_text(key: str) -> DshError:
+    name, _, edit = key.partition(" ")
+    if edit:
+        return DshError(f"it holds text made from ${name}", "Write its line in the file yourself, as you typed it.")
+    return DshError(f"it holds what ${name} was outside this shell", f"Refer to it as $(secret env://{name}).")
 
 
 def _holds_a_secret() -> DshError:

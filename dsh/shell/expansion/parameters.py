@@ -12,7 +12,7 @@ from dsh.shell.control import FatalError
 from dsh.shell.expansion.arithmetic import array_key, calculate
 from dsh.shell.expansion.fields import BREAK, WHITESPACE, Piece
 from dsh.shell.expansion.patterns import matches, translate
-from dsh.shell.state import OPTION_LETTERS, State
+from dsh.shell.state import OPTION_LETTERS, TELLING_LENGTH, State
 from dsh.shell.text import derived, joined, objects_in, word_text
 from dsh.shell.variables import Array, is_name
 from dsh.syntax.escapes import unescape
@@ -168,7 +168,17 @@ def _edit(expander: Expander, node: Parameter, value: Value) -> Value:
         return [_edit(expander, node, element) for element in value]
     text = _editable_text(value)
     edited = _EDITS[node.operator[0]](expander, node, text)
+    _keep_private(expander.state, text, edited)
     return derived(String(edited) if isinstance(value, String) else edited, text, edited)
+
+
+def _keep_private(state: State, text: str, edited: str) -> None:
+    """What is cut or changed from outside text is outside text too. A file's line holds only the edit."""
+    outside = state.shared.outside_texts
+    if outside and not state.loading and len(edited) >= TELLING_LENGTH and text not in edited:
+        source = next((name for name, value in list(outside.items()) if value == text), None)
+        if source is not None and edited not in outside.values():
+            outside[f"{source.partition(' ')[0]} edit {len(outside)}"] = edited
 
 
 def _substring(expander: Expander, node: Parameter, text: str) -> str:
