@@ -16,6 +16,23 @@ from dsh.shell.text import word_text
 
 def bind_arguments(function: Function, fields: Sequence[Field], *, more_follow: bool = False) -> dict[str, Value]:
     """`more_follow` is for the checker, which stops at the first word that it cannot know."""
+    try:
+        return _bind(function, fields, more_follow)
+    except DshError as error:
+        if not takes_a_secret_value(function):
+            raise
+        # Any of the words may be the value, which is not masked until the call is made.
+        hint = f"Quote the value. Usage: {function.usage}"
+        hidden = DshError(f"these words do not fit the arguments of `{function.name}`", hint, span=error.span)
+        hidden.hides_source = True
+        raise hidden from None
+
+
+def takes_a_secret_value(function: Function) -> bool:
+    return any(parameter.role == "Sensitive" for parameter in function.parameters.values())
+
+
+def _bind(function: Function, fields: Sequence[Field], more_follow: bool) -> dict[str, Value]:
     given: dict[str, Value] = {}
     positionals: list[Field] = []
     pending = deque(fields)
@@ -52,6 +69,8 @@ def _flag_named_by(function: Function, field: Field, *, in_list: bool) -> Parame
         return parameter
     if in_list or text == "-" or _is_quoted(field) or re.fullmatch(r"-\.?[0-9][0-9a-fox.]*", text):
         return None
+    if name == "--help":
+        raise DshError(f"`{function.name}` has no flag `{name}`", f"Write `.help {function.name}`.", span=field.span)
     close = nearest(name.lstrip("-"), function.parameters) if len(name) > 2 else None
     hint = f"Did you mean `--{close}`?" if close else f"Quote it to pass it as a value. Usage: {function.usage}"
     raise DshError(f"`{function.name}` has no flag `{name}`", hint, span=field.span)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dsh.schema.errors import DshError
 from dsh.schema.values import ROOT, Value, type_of, with_article
+from dsh.shell.arguments import takes_a_secret_value
 from dsh.shell.assignment import Assigned, as_word, assign, expand_assignment
 from dsh.shell.builtins import Builtin, Call, find_builtin
 from dsh.shell.calls import call_function, read, unknown_command
@@ -72,6 +73,10 @@ class _Stage:
         if declares and (builtin := self._builtin(argument_word(node.words[0]).bare or "")):
             return self._builtin_stage(node, builtin, self._declaration_words(node))
         fields = self._shell.expander.fields(map(argument_word, node.words))
+        if not node.words and node.assignments and not self._last:
+            name = node.assignments[0].name
+            hint = f"Put the whole pipeline inside `$(…)`: {name}=$(… | …)."
+            raise DshError("an assignment gives nothing to the next stage", hint)
         if not fields:
             return self._in_shell(lambda shell: _assignments_only(shell, node))
         if self._piped is None and type(fields[0].value) is not str and self._is_data(fields):
@@ -166,7 +171,7 @@ class _Stage:
         state, stdout = self._state, self._state.stdout
         with _surroundings(self._shell, node) if node.redirects or node.assignments else nullcontext():
             if (self._piped is None and not state.ctx.registry.function(ROOT, name)) or name.startswith("."):
-                raise unknown_command(state.ctx.registry, name, state.functions, state.ctx.cwd)
+                raise self._unknown(name, arguments)
             if self._piped is not None and self._piped.value is None:
                 raise DshError(f"the stage before `{name}` gives no value", "End the pipeline there, with `;`.")
             if not self._last and state.stdout is not stdout:
@@ -176,13 +181,27 @@ class _Stage:
             result = call_function(state, receiver, name, arguments, node.span, document)
             return Outcome(self._shell.deliver(result)) if self._last else Outcome(0, read(result))
 
+    def _unknown(self, name: str, arguments: list[Field]) -> DshError:
+        state = self._state
+        error = unknown_command(state.ctx.registry, name, state.functions, state.ctx.cwd)
+        if arguments and arguments[0].leading_text.startswith("="):
+            error.hint = f"An assignment has no spaces round its `=`: {name}=VALUE."
+        elif state.variables.slot(name).value is not None:
+            error.hint = f"Did you mean `${name}`?"
+        return error
+
     def _trace(self, fields: list[Field]) -> None:
         if "xtrace" in self._state.options:
             mask = self._state.ctx.session.masker.mask
             words = (
                 "".join(printed_text(piece.value).rstrip("\n") for piece in each.pieces) for each in spread(fields)
             )
-            self._state.stderr.write(f"+ {' '.join(quote(mask(word)) for word in words)}\n")
+            shown = [quote(mask(word)) for word in words]
+            at = int(shown[0] in NAME_SPACES and len(shown) > 1)
+            function = self._state.ctx.registry.function(ROOT, shown[at])
+            if function is not None and takes_a_secret_value(function):
+                shown[at + 1 :] = ["***"]
+            self._state.stderr.write(f"+ {' '.join(shown)}\n")
 
 
 def argument_word(word: nodes.Word | nodes.Assignment) -> nodes.Word:

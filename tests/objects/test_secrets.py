@@ -202,3 +202,28 @@ def test_a_real_keyring(dsh, failure, tmp_path_factory, monkeypatch):
         script = "secret 'libsecret://session/my token' | plaintext; secret 'libsecret://session?service=b' | plaintext"
         assert dsh.output(script, env=environment) == "firstsecond"
         assert "2 items" in failure("secret 'libsecret://session?kind=t' | plaintext", env=environment)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "_set -x; set-secret db typed-value",
+        "_set -x; .core set-secret db $VALUE",
+        "set-secret db typed-value oops",
+        "set-secret db -$VALUE",
+    ],
+)
+def test_a_value_given_to_set_secret_is_not_echoed(dsh, script):
+    stderr = dsh.run(script, env={"VALUE": "typed-value"}).stderr
+    assert "set-secret" in stderr and "typed-value" not in stderr
+
+
+def test_builtins_mask_what_they_show_but_not_what_is_kept(dsh):
+    script = """
+    first=$(secret env://T | plaintext)
+    .echo $T; _echo $T >&2; _printf '%s\\n' $T; .printenv T
+    _echo $T > kept; set-secret again $(.printenv T) | plaintext
+    """
+    result = dsh.run(script, "-q", env={"T": SECRET})
+    assert (result.stdout, result.stderr) == ("***\n" * 3 + SECRET, "***\n")
+    assert (dsh.folder / "kept").read_text() == SECRET + "\n"

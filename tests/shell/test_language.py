@@ -88,6 +88,10 @@ ERRORS = [
     ("f() { :; }; box | f", "f", "as an argument"),
 ]
 RUN_TIME_ERRORS = [
+    ("b = $(box)", "b = $(box)", "no spaces round its `=`"),
+    ("b=$(box); b | show", "b", "Did you mean `$b`?"),
+    ("b=box | show", "b=box", "b=$(… | …)"),
+    ("box --help", "--help", "`.help box`"),
     ("b=$(box); echo a$b", "a$b", "a Box cannot be part of a longer word"),
     ("b=$(box); $b show", "$b show", "Put a `|`"),
     ("name=1; echo $nmae", "$nmae", "Did you mean `$name`"),

@@ -11,9 +11,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from dsh.schema.errors import DshError, UsageError
-from dsh.schema.values import Value
+from dsh.schema.values import Revealed, Value
 from dsh.shell.assignment import Assigned
 from dsh.shell.expansion.fields import Field
+from dsh.shell.streams import FileOutput, Output
 from dsh.shell.text import joined
 from dsh.syntax.source import Span
 
@@ -76,6 +77,12 @@ class Call:
     @property
     def values(self) -> list[Value]:
         return [word.value for word in self.words if isinstance(word, Field)]
+
+    def print(self, text: str) -> None:
+        """Secrets are masked on the way out of dsh. A variable or a file gets the text itself, not stars."""
+        sink = self.state.stdout
+        leaves = isinstance(sink, Output) and not isinstance(sink, FileOutput)
+        sink.write(self.state.ctx.session.masker.mask(text) if leaves and not isinstance(text, Revealed) else text)
 
     def misuse(self, message: str) -> DshError:
         return UsageError(message, f"Usage: {self.builtin.usage}")

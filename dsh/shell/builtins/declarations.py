@@ -105,6 +105,6 @@ def printenv(call: Call) -> None:
         slots = sorted((name, slot) for name, slot in variables.slots().items() if slot.origin != SHELL)
         call.print_lines([mask(joined([name, "=", word_text(slot.plain_value)])) for name, slot in slots])
     elif is_name(names[0]) and variables.get(names[0]) is not None:
-        call.print_lines([mask(variables.text(names[0]))])
+        call.print(joined([variables.text(names[0]), "\n"]))
     else:
         raise DshError(f"`${names[0]}` is not set", "`.printenv` alone lists the variables.")

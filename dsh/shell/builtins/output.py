@@ -21,7 +21,7 @@ def dot_echo(call: Call) -> None:
     """Print the arguments with spaces between them, and a newline unless -n comes first."""
     texts = call.texts
     text = " ".join(texts[1:]) if texts[:1] == ["-n"] else " ".join(texts) + "\n"
-    call.state.stdout.write(derived(text[:], *texts))
+    call.print(derived(text[:], *texts))
 
 
 @builtin("_echo", "[-neE] [TEXT…]")
@@ -33,7 +33,7 @@ def echo(call: Call) -> None:
     text, stopped = " ".join(texts), False
     if letters.rfind("e") > letters.rfind("E"):
         text, stopped = _with_escapes(text)
-    call.state.stdout.write(derived(text[:] if stopped or "n" in letters else text + "\n", *texts))
+    call.print(derived(text[:] if stopped or "n" in letters else text + "\n", *texts))
 
 
 def _with_escapes(text: str) -> tuple[str, bool]:
@@ -55,7 +55,7 @@ def printf(call: Call) -> None:
     if "v" in options:
         assign_to(call.state, options["v"], text, call.span)
     else:
-        call.state.stdout.write(text)
+        call.print(text)
 
 
 def _format(template: str, arguments: deque[str]) -> str:
