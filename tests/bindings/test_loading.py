@@ -238,3 +238,13 @@ def test_a_file_read_from_a_pipe_outlasts_a_change_of_project(dsh):
     dsh.write("b/.denv", "NAME=b")
     options = ("--trust", "--env-file", "/dev/stdin")
     assert dsh.output(".cd b; .load; .echo $A $NAME", *options, stdin="A=7\n") == "7 b\n"
+
+
+def test_a_secret_kept_across_cd_is_still_its_own_projects(dsh):
+    dsh.write("a/.env", "T=secret-of-a")
+    dsh.write("b/.env", "T=secret-of-b")
+    script = """
+    kept=$(secret env://T); printed=$(secret 'cmd://echo $T!'); .cd ../b
+    .echo $($kept | plaintext) $($printed | plaintext) $(secret env://T | plaintext)
+    """
+    assert dsh.output(script, "--trust", "-C", "a") == "secret-of-a secret-of-a! secret-of-b\n"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import subprocess
 from contextlib import suppress
 
+from dsh.objects.secret.environment import variables
 from dsh.schema.context import Context
 from dsh.schema.errors import DshError
 from dsh.schema.values import decode
@@ -14,7 +15,7 @@ def output_of(ctx: Context, command: list[str], product: str) -> str:
     """It stays in dsh's process group, so that it can ask for a password on the terminal."""
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     try:
-        process = subprocess.Popen(command, cwd=ctx.cwd, env=ctx.session.environ, **pipes)  # type: ignore[call-overload]
+        process = subprocess.Popen(command, cwd=ctx.cwd, env=variables(ctx), **pipes)  # type: ignore[call-overload]
     except OSError as error:
         raise DshError(f"cannot run `{command[0]}`: {error.strerror}", f"Install {product}, and sign in.") from error
     with process:

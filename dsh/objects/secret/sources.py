@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from urllib.parse import parse_qsl
 
 from dsh.objects.durations import nanoseconds
+from dsh.objects.secret.environment import variable
 from dsh.objects.secret.programs import output_of
 from dsh.schema.context import Context
 from dsh.schema.errors import DshError
@@ -39,7 +40,7 @@ def look_up(ctx: Context, uri: str) -> tuple[str, float]:
 
 
 def _from_environment(ctx: Context, name: str, options: _Options) -> str:
-    if (value := ctx.environment(name)) is None:
+    if (value := variable(ctx, name)) is None:
         raise DshError(f"the variable {name} is not set", f"Export {name}, or put it in the project's .env.")
     return value
 
@@ -86,7 +87,7 @@ def _from_google(ctx: Context, path: str, options: _Options) -> str:
     if match is None:
         raise DshError("that is not the name of a Google secret", "Write gcp://[projects/P/secrets/]NAME[/versions/V].")
     variables = ("GCP_PROJECT_ID", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")
-    project = match[1] or next(filter(None, map(ctx.environment, variables)), None)
+    project = match[1] or next(filter(None, (variable(ctx, name) for name in variables)), None)
     command = ["gcloud", "secrets", "versions", "access", match[3] or "latest", f"--secret={match[2]}"]
     command += [f"--project={project}"] if project else []
     # Its plain output is UTF-8 text, which would spoil a binary secret.

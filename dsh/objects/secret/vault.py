@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from dsh.engine.http_client import HttpClient, Transient, printable, read_limited, web_url, with_retries
+from dsh.objects.secret.environment import variable
 from dsh.schema.context import Context
 from dsh.schema.errors import DshError
 
@@ -21,11 +22,11 @@ def read_secret(ctx: Context, path: str) -> dict[str, object]:
     path = path.strip("/")
     if {".", ".."} & set(path.split("/")):
         raise DshError("its path holds `.` or `..`", "Write vault://PATH.FIELD.")
-    prefix = (ctx.environment("VAULT_PATH_PREFIX") or "").strip("/")
+    prefix = (variable(ctx, "VAULT_PATH_PREFIX") or "").strip("/")
     places = [f"{prefix or 'secret'}/data/{path}"]
     if not prefix and "/" in path:
         places.append(path.replace("/", "/data/", 1))
-    authority = ctx.environment("VAULT_CACERT")
+    authority = variable(ctx, "VAULT_CACERT")
     with closing(HttpClient(_SILENCE_SECONDS, lambda host: [authority] if authority else [])) as http:
         token = _token(ctx, http)
         statuses = []
@@ -40,14 +41,14 @@ def read_secret(ctx: Context, path: str) -> dict[str, object]:
 
 
 def _token(ctx: Context, http: HttpClient) -> str:
-    token = ctx.environment("VAULT_TOKEN") or ""
-    if role := ctx.environment("VAULT_APPROLE_ROLE_ID"):
-        login = {"role_id": role, "secret_id": ctx.environment("VAULT_APPROLE_SECRET_ID") or ""}
+    token = variable(ctx, "VAULT_TOKEN") or ""
+    if role := variable(ctx, "VAULT_APPROLE_ROLE_ID"):
+        login = {"role_id": role, "secret_id": variable(ctx, "VAULT_APPROLE_SECRET_ID") or ""}
         _, answer = _request(ctx, http, "auth/approle/login", {}, json.dumps(login).encode())
         if not (token := (answer.get("auth") or {}).get("client_token") or ""):
             raise DshError("Vault refused the AppRole login", "Check VAULT_APPROLE_ROLE_ID and its secret id.")
     if not token:
-        with suppress(OSError, ValueError), open(os.path.join(ctx.environment("HOME") or "", ".vault-token")) as file:
+        with suppress(OSError, ValueError), open(os.path.join(variable(ctx, "HOME") or "", ".vault-token")) as file:
             token = file.read()
     if not token.strip():
         raise DshError("there is no Vault token", "Run `vault login`, or set VAULT_TOKEN.")
@@ -57,10 +58,10 @@ def _token(ctx: Context, http: HttpClient) -> str:
 def _request(
     ctx: Context, http: HttpClient, path: str, headers: dict[str, str], body: bytes | None = None
 ) -> tuple[int, dict[str, Any]]:
-    url = web_url(f"{(ctx.environment('VAULT_ADDR') or '').strip().rstrip('/')}/v1/{path}")
+    url = web_url(f"{(variable(ctx, 'VAULT_ADDR') or '').strip().rstrip('/')}/v1/{path}")
     if url is None:
         raise DshError("VAULT_ADDR is not set to a URL", "Set it to your Vault's address, with https://.")
-    if namespace := ctx.environment("VAULT_NAMESPACE"):
+    if namespace := variable(ctx, "VAULT_NAMESPACE"):
         headers = headers | {"X-Vault-Namespace": namespace}
     if not all(value.isascii() and value.isprintable() for value in headers.values()):
         raise DshError("VAULT_TOKEN or VAULT_NAMESPACE holds a character that HTTP cannot carry", "Set it again.")

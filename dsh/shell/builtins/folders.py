@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from dsh.objects.secret.environment import LeftProjects
 from dsh.schema.errors import DshError
 from dsh.schema.values import String
 from dsh.shell.builtins import Call, builtin
@@ -33,6 +34,8 @@ def change_folder(call: Call) -> None:
     left = state.ctx.project
     state.ctx.cwd, state.ctx.project = folder, project_folder(folder)
     if state.sources.search and state.ctx.project != left:
+        if state.variables.on_export is not None:  # a subshell has no environment of its own
+            state.ctx.session.part(LeftProjects)[left] = dict(state.ctx.session.environ)
         state.sources = state.sources._replace(loaded=())
         switch_project(call.shell)
     if goes_back:
