@@ -1,22 +1,26 @@
-"""The `run` tool: a chain of functions on an object, with arguments in JSON."""
+"""The `run` tool: a chain of functions on an object, evaluated at once."""
 
 from __future__ import annotations
 
 import json
-import re
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-from dsh.agent.excerpts import RESULT_LIMIT, excerpt
-from dsh.agent.lookup import find_function
+from dsh.agent.excerpts import well_formed
 from dsh.agent.messages import Tool
+from dsh.agent.restrictions import Restrictions
+from dsh.agent.results import describe, gather, with_handle
 from dsh.agent.scope import Scope, bare
+from dsh.agent.state import Action, LLMCall
+from dsh.agent.steps import Step, read_steps
+from dsh.engine.client import Engine
+from dsh.engine.requests import Output
+from dsh.objects.env import Binding
 from dsh.schema.context import Context
-from dsh.schema.declare import Function, shell_name
-from dsh.schema.errors import DshError
-from dsh.schema.records import Record, flatten
-from dsh.schema.values import ANY, ROOT, Revealed, Value, element_type, scalar_text, type_of
-from dsh.syntax.quoting import quote
+from dsh.schema.declare import Function
+from dsh.schema.effects import HOST_NETWORK
+from dsh.schema.errors import Cancelled, CommandFailed, DshError
+from dsh.schema.records import Record
+from dsh.schema.values import ROOT, TextStream, Value, type_of
 
 _STEP = {
     "type": "object",
@@ -24,7 +28,7 @@ _STEP = {
         "function": {"type": "string"},
         "args": {
             "type": "object",
-            "description": 'Arguments by name. Give an object as its name, and text in a variable as {"ref": NAME}.',
+            "description": 'Arguments by name. Give an object as its name, and stored text as {"ref": NAME}.',
             "additionalProperties": True,
         },
     },
@@ -37,23 +41,15 @@ RUN_TOOL = Tool(
     {
         "type": "object",
         "properties": {
-            "on": {"type": "string", "description": "A variable or handle. Leave out for a top-level function."},
+            "on": {"type": "string", "description": "An input or handle. Leave out for a top-level function."},
             "chain": {"type": "array", "items": _STEP},
-            "save_as": {"type": "string", "description": "A variable in which to give the user the result."},
+            "save_as": {"type": "string", "description": "Name the result, and leave `on` as it was."},
         },
         "required": ["chain"],
     },
 )
-
-_TITLE_LENGTH = 200
-_MOST_HANDLES = 50  # listed for one result
-# What a model would ask for next, so it is told at once.
-_REPORTS = {"with-exec": ("exit-code", "combined-output")}
-
-
-class Step(NamedTuple):
-    function: Function
-    arguments: dict[str, Value]
+_TITLE_LENGTH = 300
+_NO_NETWORK = f"[It ran with no network. The user can give it one with `--allow {HOST_NETWORK}`.]"
 
 
 class Outcome(NamedTuple):
@@ -61,128 +57,100 @@ class Outcome(NamedTuple):
     text: str
 
 
-def run_chain(ctx: Context, scope: Scope, arguments: dict[str, Any]) -> Outcome:
-    """Run the chain now, so that a failure reaches the model. One that fails changes no variable."""
-    on, save_as = bare(str(arguments.get("on") or "")), bare(str(arguments.get("save_as") or ""))
-    value = scope.resolve(on) if on else None
-    steps = _read_steps(ctx, scope, type_of(value) if on else ROOT, arguments.get("chain"))
-    if not steps and not on:
-        raise DshError("the chain is empty", "Give `chain` at least one function, or `on` a variable to read.")
-    if save_as:
-        scope.require_bindable(save_as)
+class Chain:
+    """One use of the tool. A chain that fails changes no name."""
 
-    # A result that is saved under another name is a branch, and leaves the variable where it was.
-    moving = not save_as and scope.can_bind(on)
-    moved = None
-    title = ctx.session.masker.mask(" | ".join([*([f"${on}"] if on else []), *map(_step_text, steps)]))
-    with ctx.events.activity(title[:_TITLE_LENGTH], "tool", ctx.activity) as activity:
-        ctx = ctx.replace(activity=activity)
-        for function, given in steps:
-            value = ctx.call(value, function, given)
-            if isinstance(value, Record):
-                value = ctx.pin(value)
-            moving = (
-                moving and function.name.startswith(("with-", "without-")) and function.returns == function.receiver
+    def __init__(self, ctx: Context, scope: Scope, restrictions: Restrictions, calls: list[LLMCall]) -> None:
+        self._ctx, self._scope, self._restrictions, self._calls = ctx, scope, restrictions, calls
+        self._notes: list[str] = []
+        self._last_call: Record | None = None
+        self._streamed: str | None = None
+
+    def run(self, arguments: dict[str, Any]) -> Outcome:
+        ctx, scope = self._ctx, self._scope
+        on, save_as = bare(str(arguments.get("on") or "")), bare(str(arguments.get("save_as") or ""))
+        value = scope.resolve(on) if on else None
+        on = scope.spelling(on) or ""
+        steps = read_steps(ctx, scope, type_of(value) if on else ROOT, arguments.get("chain"))
+        if not steps and not on:
+            raise DshError("the chain is empty", "Give `chain` at least one function, or `on` a name to read.")
+        title = " | ".join([*([f"${on}"] if on else []), *(step.text for step in steps)])
+        title = ctx.session.masker.mask(f"{save_as}=$({title})" if save_as else title)
+
+        moving = not save_as and on and "#" not in on and scope.owner.may_bind(on)
+        moved = None
+        with ctx.events.activity(title[:_TITLE_LENGTH], "tool", ctx.activity) as activity:
+            for step in steps:
+                value = self._call(ctx.replace(activity=activity), value, step, title)
+                moving = moving and _modifies(step.function)
+                moved = value if moving else moved
+        if save_as:
+            scope.checked(save_as, value, as_output=False)
+        if moved is not None:
+            scope.assign(on, moved)
+            self._notes.append(f"[${on} now has these changes]")
+        if save_as:
+            scope.assign(save_as, value)
+        return Outcome(value, self._report(value, steps, save_as or (on if value is moved else "")))
+
+    def _call(self, ctx: Context, receiver: Value, step: Step, title: str) -> Value:
+        arguments = ctx.session.masker.mask(json.dumps(step.given))
+        refusals = len(ctx.session.policy.refusals)
+        try:
+            value = self._evaluate(ctx, receiver, step)
+        except Cancelled:
+            raise
+        except DshError as error:
+            failure = ctx.session.masker.mask(error.message)
+            self._calls.append(
+                LLMCall(repr(step.function), arguments, failure, Binding("result", step.function.returns))
             )
-            moved = value if moving else moved
-        lines = [_describe(ctx, scope, value), *(_report(ctx, steps[-1].function, value) if steps else [])]
+            self._scope.actions.append(Action("", None, f"{title}: {failure}"))
+            if isinstance(error, CommandFailed) and isinstance(error.output, Output):
+                error.detail = self._output(receiver, error.output)
+                error.hint = " ".join([error.hint.partition("Add `--expect")[0], "Nothing that it wrote is kept."])
+            raise
+        if HOST_NETWORK in ctx.session.policy.refusals[refusals:] and _NO_NETWORK not in self._notes:
+            self._notes.append(_NO_NETWORK)
+        self._calls.append(LLMCall(repr(step.function), arguments, "", Binding("result", type_of(value), value)))
+        return value
 
-    if moved is not None:
-        scope.bind(on, moved)
-        lines.append(f"[${on} now has these changes]")
-    if save_as:
-        scope.bind(save_as, value)
-        lines.append(f"[saved as ${save_as}]")
-    return Outcome(value, "\n".join(lines))
+    def _evaluate(self, ctx: Context, receiver: Value, step: Step) -> Value:
+        self._last_call = self._streamed = None
+        if not isinstance(receiver, Record | None):
+            return ctx.call(receiver, step.function, step.arguments)
+        self._last_call = record = ctx.build(receiver, step.function, step.arguments)
+        result = ctx.stream(record)
+        if isinstance(result, TextStream):
+            value, self._streamed = gather(ctx, result.chunks(), result.kind)
+            return value
+        return ctx.pin(result) if isinstance(result, Record) else result
 
+    def _report(self, value: Value, steps: list[Step], name: str) -> str:
+        ctx, scope = self._ctx, self._scope
+        handles = len(scope.new_handles)
+        if self._streamed is not None:
+            lines = [with_handle(scope, value, self._streamed)]
+        else:
+            lines = [describe(ctx, scope, value, name)]
+        if isinstance(value, Record) and self._streamed is None:
+            scope.actions += [Action(handle, value) for handle in scope.new_handles[handles:]]
+        elif self._last_call is not None:
+            scope.actions.append(Action("", self._last_call))
+        if steps and steps[-1].function.name == "with-exec" and isinstance(value, Record):
+            container = ctx.evaluate(value)
+            lines += [f"exit status {container.status}", self._output(value, container.output)]
+        return well_formed("\n".join([*lines, *self._notes]))
 
-def _read_steps(ctx: Context, scope: Scope, receiver: str, chain: Any) -> list[Step]:
-    chain = _unwrapped(chain) or []
-    steps = []
-    for step in chain if isinstance(chain, list) else [chain]:
-        step = {"function": step} if isinstance(step, str) else step
-        if not isinstance(step, dict) or not isinstance(step.get("function"), str):
-            raise _malformed_step()
-        given = _unwrapped(step.get("args", step.get("arguments"))) or {}
-        if not isinstance(given, dict) or set(step) - {"function", "args", "arguments"}:
-            raise _malformed_step()
-        function = find_function(ctx.registry, element_type(receiver) or receiver, step["function"])
-        arguments = {}
-        for written, argument in given.items():
-            name = shell_name(written.lstrip("-"))
-            wanted = function.parameters[name].type if name in function.parameters else ANY
-            takes_object = ctx.registry.is_object(element_type(wanted) or wanted)
-            arguments[name] = _read_argument(scope, argument, takes_object)
-        steps.append(Step(function, arguments))
-        receiver = function.returns
-    return steps
-
-
-def _malformed_step() -> DshError:
-    return DshError("a step of the chain is malformed", 'Write each as {"function": NAME, "args": {NAME: VALUE}}.')
-
-
-def _unwrapped(value: Any) -> Any:
-    """Models often send nested JSON as a string."""
-    if isinstance(value, str):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
-    return value
-
-
-def _read_argument(scope: Scope, given: Any, takes_object: bool) -> Value:
-    if isinstance(given, list):
-        if any(isinstance(element, list) for element in given):
-            raise DshError("an argument is a list of lists", "Give one flat list.")
-        return [_read_argument(scope, element, takes_object) for element in given]
-    if isinstance(given, dict):
-        if set(given) != {"ref"}:
-            raise DshError("an argument is a JSON object", 'Give text, a number, a Boolean, a list or {"ref": NAME}.')
-        return scope.resolve(str(given["ref"]))
-    if isinstance(given, float):
-        return int(given) if given.is_integer() else str(given)
-    if not isinstance(given, str):
-        return given  # type: ignore[no-any-return]
-    # Other text is converted as the shell would convert it, under the agent's policy.
-    if takes_object and (scope.knows(given) or re.fullmatch(r"\$\w+|\w+#\d+", given)):
-        return scope.resolve(given)
-    return given
+    def _output(self, container: Value, output: Output) -> str:
+        """What a command printed, unless the functions that read it are barred."""
+        readers = (self._ctx.registry.require("Container", name) for name in ("stdout", "stderr", "combined-output"))
+        if any(self._restrictions.objection(reader, container) for reader in readers):
+            return "[its output is not shown]"
+        if not output.stdout_size + output.stderr_size:
+            return "[no output]"
+        return with_handle(self._scope, *gather(self._ctx, self._ctx.session.part(Engine).interleaved(output)))
 
 
-def _step_text(step: Step) -> str:
-    words = [step.function.name]
-    for name, value in step.arguments.items():
-        parameter = step.function.parameters.get(name)
-        hidden = parameter is not None and parameter.role == "Sensitive"
-        leaves = ["***" if hidden else quote(_leaf_text(leaf)) for leaf in flatten(value)]
-        words += leaves if parameter and parameter.positional else [f"--{name}={','.join(leaves)}"]
-    return " ".join(words)
-
-
-def _leaf_text(leaf: Value) -> str:
-    if isinstance(leaf, Revealed):
-        return "***"
-    return scalar_text(leaf) if isinstance(leaf, str | int) else str(leaf)
-
-
-def _describe(ctx: Context, scope: Scope, value: Value) -> str:
-    leaves = list(flatten(value))
-    if value is None:
-        return "[done]"
-    if isinstance(value, Record):
-        return scope.handle_for(value)
-    if any(isinstance(leaf, Record) for leaf in leaves):
-        shown = ", ".join(map(scope.handle_for, leaves[:_MOST_HANDLES]))
-        more = ", …" if len(leaves) > _MOST_HANDLES else ""
-        return f"{scope.handle_for(value)}, of {len(leaves)}: {shown}{more}"
-    text = ctx.session.masker.mask("\n".join(map(_leaf_text, leaves)))
-    if len(text) > RESULT_LIMIT or "\0" in text or any(isinstance(leaf, Revealed) for leaf in leaves):
-        return f"{excerpt(text)}\n[all of it is {scope.handle_for(value)}]"
-    return excerpt(text) or "[empty]"
-
-
-def _report(ctx: Context, last: Function, value: Value) -> list[str]:
-    if not isinstance(value, Record):
-        return []
-    names = [name for name in _REPORTS.get(last.name, ()) if ctx.registry.function(value.type, name)]
-    return [f"{name}: {excerpt(str(ctx.call(value, name)))}" for name in names]
+def _modifies(function: Function) -> bool:
+    return function.returns == function.receiver and function.name.startswith(("with-", "without-", "chown"))

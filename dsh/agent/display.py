@@ -1,43 +1,53 @@
-"""Showing a reply as it arrives."""
+"""Who follows a turn, and a reply made safe for them as it arrives."""
 
 from __future__ import annotations
 
 import re
-import sys
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from dsh.agent.excerpts import well_formed
 from dsh.schema.masking import Masker, StreamMasker
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def write_to_stdout(text: str) -> None:
-    sys.stdout.buffer.write(text.encode())
-    sys.stdout.buffer.flush()
+class Audience:
+    """Nobody. The interface overrides what it can do."""
+
+    def show(self, text: str) -> None:
+        """The next piece of a reply."""
+
+    def end_reply(self) -> None:
+        """The reply is whole, or has broken off."""
+
+    def typed_messages(self) -> list[str]:
+        """What the user has typed for the model since this was last called."""
+        return []
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """The length of a turn."""
+        yield
 
 
-class ReplyDisplay:
-    """Passes on a model's text without secrets or terminal escapes, and ends it with a newline."""
+class ReplyFilter:
+    """Passes on a model's text without secrets or terminal escapes."""
 
-    def __init__(self, show: Callable[[str], None], masker: Masker) -> None:
-        self._show = show
+    def __init__(self, audience: Audience, masker: Masker) -> None:
+        self._audience = audience
         self._masker = StreamMasker(masker)
-        self._last_shown = ""
-
-    @property
-    def started(self) -> bool:
-        return bool(self._last_shown)
+        self.started = False
 
     def add(self, text: str) -> None:
         self._emit(self._masker.feed(well_formed(_CONTROLS.sub("", text)).encode()))
 
     def finish(self) -> None:
         self._emit(self._masker.finish())
-        if self.started and not self._last_shown.endswith("\n"):
-            self._emit(b"\n")
+        if self.started:
+            self._audience.end_reply()
 
     def _emit(self, data: bytes) -> None:
         if data:
-            self._last_shown = data.decode(errors="replace")
-            self._show(self._last_shown)
+            self.started = True
+            self._audience.show(data.decode(errors="replace"))

@@ -1,106 +1,154 @@
-"""What the agent can name: the variables that are not withheld from it, and handles for what it made."""
+"""What the model can name: an Env's inputs and outputs, and handles for what it has made."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
 
-from dsh.schema.context import Bindings, Variable
-from dsh.schema.effects import AGENT, SENSITIVE, Caller
+from dsh.agent.state import LLM, Action, Mask
+from dsh.objects.env import Binding, Env
+from dsh.schema.context import Context, Variable
+from dsh.schema.convert import convert
+from dsh.schema.effects import Caller
 from dsh.schema.errors import DshError, Refused, nearest
-from dsh.schema.records import effects_of
-from dsh.schema.values import Value, element_type, type_of
+from dsh.schema.records import Record, flatten
+from dsh.schema.values import String, Value, element_type, type_of, with_article
 
 NAME = "[A-Za-z_][A-Za-z0-9_]*"
-
-_SETTING = re.compile(r"(DSH|OPENAI|ANTHROPIC|GEMINI)_\w*|GOOGLE_API_KEY|DOCKER_CONFIG|SSL_CERT_\w+|(?i:\w+_proxy)")
-_SHELLS_OWN = frozenset({"_", "agent", "HOME", "IFS", "OLDPWD", "PATH", "PWD"})
+HANDLE = re.compile(r"\$?[A-Za-z]\w*#\d+")
 
 
-class Memory:
-    """The part of a scope that outlives a turn."""
+class Owner:
+    """Whoever the bindings belong to. An Env's owner hears nothing until the end; a shell hears of each change."""
 
-    def __init__(self) -> None:
-        # A grant is for a value: rebinding the name to another secret withholds it again.
-        self.granted: dict[str, Value] = {}
-        self.handles: dict[str, Value] = {}
-        self.counts: Counter[str] = Counter()
+    keeps_types = True
+
+    def may_bind(self, name: str) -> bool:
+        return True
+
+    def bound(self, name: str, value: Value, before: Value) -> None:
+        """`before` is the pinned value that the model started from, if it used one."""
+
+    def mention(self, name: str) -> Binding | None:
+        """A binding that the model has only once a prompt names it."""
+        return None
 
 
 class Scope:
-    """The `Bindings` that the agent's calls see during one turn."""
+    """It is also the `Bindings` of the model's calls, so `current-env` shows it no more than it has."""
 
-    def __init__(self, shell: Bindings, memory: Memory, host_names: frozenset[str]) -> None:
-        self._shell = shell
-        self._memory = memory
-        self._host_names = host_names
-        self.changed: dict[str, Value] = {}
+    def __init__(self, ctx: Context, llm: LLM, owner: Owner) -> None:
+        self._ctx, self.owner = ctx, owner
+        self.privileged, self.writable = llm.env.privileged, llm.env.writable
+        self.inputs, self.outputs = dict(llm.env.inputs), dict(llm.env.outputs)
+        self.handles, self.masks = dict(llm.handles), dict(llm.masks)
+        self.actions = list(llm.actions)
+        self.new_handles: list[str] = []  # not logged yet
+        self._pinned: dict[str, Value] = {}
+        for binding in self.inputs.values():
+            self._guard(binding, binding.value)
 
-    def names(self) -> list[str]:
-        return [name for name in sorted(self._shell.names()) if self.lookup(name) is not None]
-
-    def lookup(self, name: str) -> Variable | None:
-        variable = self._shell.lookup(name)
-        if variable is None:
-            return None
-        withheld = name.startswith("_") or _SETTING.fullmatch(name) or effects_of(variable.value) & SENSITIVE
-        return None if withheld and self._memory.granted.get(name) != variable.value else variable
-
-    def name_of(self, digest: str) -> str | None:
-        return self._shell.name_of(digest)
-
-    def exported(self, name: str) -> str | None:
-        return self._shell.exported(name)
-
-    def grant(self, name: str) -> Variable | None:
-        """Hand over a variable that the user named in a prompt."""
-        variable = self._shell.lookup(name)
-        if variable is not None:
-            self._memory.granted[name] = variable.value
-        return variable
-
-    def can_bind(self, name: str) -> bool:
-        """A name that the agent cannot read is not its to overwrite or to shadow."""
-        if not re.fullmatch(NAME, name) or name in _SHELLS_OWN or _SETTING.fullmatch(name):
-            return False
-        if self._shell.lookup(name) is None:
-            return name not in self._host_names
-        return self.lookup(name) is not None
-
-    def require_bindable(self, name: str) -> None:
-        if not self.can_bind(name):
-            raise Refused(f"the agent may not bind `{name}`", "Use a new name of letters, digits and underscores.")
-
-    def bind(self, name: str, value: Value, author: Caller = AGENT) -> None:
-        self.require_bindable(name)
-        self._shell.bind(name, value, author)
-        self.changed[name] = value
-        self.grant(name)
-
-    def handle_for(self, value: Value) -> str:
-        """A name such as `Container#1`, which stands for this value for the rest of the conversation."""
-        element = element_type(type_of(value))
-        kind = f"{element}List" if element else type_of(value)
-        self._memory.counts[kind] += 1
-        handle = f"{kind}#{self._memory.counts[kind]}"
-        self._memory.handles[handle] = value
-        return handle
-
-    def knows(self, reference: str) -> bool:
-        name = bare(reference)
-        return name in self._memory.handles or self.lookup(name) is not None
+    def into(self, llm: LLM) -> LLM:
+        env = Env(dict(self.inputs), dict(self.outputs), self.privileged, self.writable)
+        return llm._replace(env=env, handles=dict(self.handles), masks=dict(self.masks), actions=tuple(self.actions))
 
     def resolve(self, reference: str) -> Value:
-        """The value of `ctr`, `$ctr` or `Container#1`."""
-        name = bare(reference)
-        if name in self._memory.handles:
-            return self._memory.handles[name]
-        if variable := self.lookup(name):
-            return variable.value
-        close = nearest(name, [*self.names(), *self._memory.handles])
-        hint = f"Did you mean `{close}`?" if close else f"The variables are: {', '.join(self.names()) or 'none'}."
-        raise DshError(f"nothing is called `{name}`", hint)
+        """The value of `ctr`, `$ctr` or `Container#1`. An input is evaluated and pinned when it is first used."""
+        name = self.spelling(reference)
+        if name is None:
+            close = nearest(bare(reference), [*self.names(), *self.handles])
+            hint = f"Did you mean `{close}`?" if close else f"The names are: {', '.join(self.names()) or 'none'}."
+            raise DshError(f"nothing is called `{bare(reference)[:80]}`", hint)
+        if name not in self.inputs:
+            return self.handles[name] if name in self.handles else self.outputs[name].value
+        if name not in self._pinned:
+            binding = self.inputs[name]
+            leaves = [self._ctx.pin(leaf) if isinstance(leaf, Record) else leaf for leaf in flatten(binding.value)]
+            self._pinned[name] = value = leaves if isinstance(binding.value, list) else leaves[0]
+            self._guard(binding, value)
+            self.actions.append(Action(name, value))
+        return self._pinned[name]
+
+    def spelling(self, reference: str) -> str | None:
+        """The name meant, whatever its letter case, dashes or spaces. A type's name means the only input of it."""
+        known = [*self.names(), *self.handles]
+        if (name := bare(reference)) in known:
+            return name
+        matches = {each for each in known if _loose(each) == _loose(name)}
+        matches = matches or {each.name for each in self.inputs.values() if each.type_name == name}
+        return matches.pop() if len(matches) == 1 else None
+
+    def handle_for(self, value: Value, kind: str = "") -> str:
+        """A name such as `Container#1`, which stands for this value for the rest of the conversation."""
+        element = element_type(type_of(value))
+        kind = kind or (f"{element}List" if element else type_of(value))
+        handle = f"{kind}#{1 + sum(name.startswith(f'{kind}#') for name in self.handles)}"
+        self.name_handle(handle, value)
+        return handle
+
+    def name_handle(self, name: str, value: Value) -> None:
+        self.handles[name] = value
+        self.new_handles.append(name)
+
+    def checked(self, name: str, value: Value, as_output: bool) -> Value:
+        """The value as `assign` would bind it. Raises if it would not."""
+        declared = self.outputs.get(name) or self.inputs.get(name)
+        if (declared is None and not re.fullmatch(NAME, name)) or not self.owner.may_bind(name):
+            raise Refused(f"the name `{name[:80]}` cannot be set", "Use a new name of letters, digits and underscores.")
+        if as_output and name not in self.outputs and not self.writable:
+            raise DshError(f"there is no output `{name}`", f"The outputs are: {', '.join(self.outputs) or 'none'}.")
+        wanted = declared.type_name if declared and self.owner.keeps_types else type_of(value)
+        if wanted != type_of(value):
+            if self._ctx.registry.is_object(element_type(wanted) or wanted) or isinstance(value, Record | list):
+                hint = f"Give the name or handle of {with_article(wanted)}."
+                raise DshError(f"`{name}` must be {with_article(wanted)}, not {with_article(type_of(value))}", hint)
+            value = convert(self._ctx, value, wanted)
+        return String(value) if type(value) is str else value
+
+    def assign(self, name: str, value: Value, as_output: bool = False) -> None:
+        """Move an input, fill an output, or else give a value a name of the model's own."""
+        value = self.checked(name, value, as_output)
+        as_output = name in self.outputs and (as_output or name not in self.inputs)
+        table = self.outputs if as_output or (name not in self.inputs and self.writable) else self.inputs
+        if table is self.inputs and name not in table:
+            return self.name_handle(name, value)
+        before = self._pinned.get(name)
+        table[name] = table.get(name, Binding(name, ""))._replace(type_name=type_of(value), value=value)
+        if table is self.inputs:
+            self._pinned[name] = value
+        self.actions.append(Action(name, value))
+        self.owner.bound(name, value, before)
+
+    def mention(self, name: str) -> Binding | None:
+        if name not in self.inputs and (granted := self.owner.mention(name)):
+            self.inputs[name] = granted
+        return self.inputs.get(name) or self.outputs.get(name)
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.inputs, *(name for name, each in self.outputs.items() if not each.is_null)]))
+
+    def lookup(self, name: str) -> Variable | None:
+        binding = self.inputs.get(name) or self.outputs.get(name)
+        return None if binding is None or binding.is_null else Variable(binding.value, binding.description)
+
+    def name_of(self, digest: str) -> str | None:
+        return self._ctx.bindings.name_of(digest) if self._ctx.bindings else None
+
+    def exported(self, name: str) -> str | None:
+        return self._ctx.environment(name)
+
+    def bind(self, name: str, value: Value, author: Caller) -> None:
+        self.assign(name, value)
+
+    def _guard(self, binding: Binding, value: Value) -> None:
+        if binding.include_functions or binding.exclude_functions:
+            for leaf in flatten(value):
+                if isinstance(leaf, Record):
+                    self.masks[leaf.digest] = Mask(leaf.type, binding.include_functions, binding.exclude_functions)
 
 
 def bare(reference: str) -> str:
-    return reference.strip().removeprefix("$")
+    return reference.strip().removeprefix("$").removeprefix("{").removesuffix("}")
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name.lower())

@@ -1,90 +1,170 @@
-"""The conversation behind `>` lines.
-
-agent = session.part(PromptSession)  # replies go to stdout
-agent = PromptSession(session, show=pieces.append)
-last_result = agent.prompt(ctx, "what does /w/yay.txt in $ctr say?")
-
-`ctx.bindings` must be set. Calls and model requests appear on the event stream as activities of kind `tool` and
-`model`; refusals and the variables that a turn changed, as notices.
-"""
+"""The conversation behind `>` lines and prompt mode."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from dsh.agent.display import write_to_stdout
+from dsh.agent.configuration import number_setting, provider_for
+from dsh.agent.conversation import Conversation
+from dsh.agent.display import Audience
 from dsh.agent.excerpts import well_formed
-from dsh.agent.messages import Message, UserMessage
-from dsh.agent.prompts import expand, list_variables
-from dsh.agent.providers import choose_provider
-from dsh.agent.scope import Memory, Scope
-from dsh.agent.tools import Toolbox, declare_tools
+from dsh.agent.functions import new_conversation
+from dsh.agent.journal import Journal
+from dsh.agent.log import Log
+from dsh.agent.messages import Provider
+from dsh.agent.scope import Scope
+from dsh.agent.shell_bindings import ShellBindings
+from dsh.agent.state import DEFAULT_API_CALLS, LLM, LLMTokenUsage
 from dsh.agent.turn import Turn
 from dsh.schema.context import Context, Session
+from dsh.schema.effects import USER
 from dsh.schema.errors import DshError
 from dsh.schema.records import Record
 from dsh.schema.values import String, Value, type_of, with_article
 
-MAX_STEPS = 50
+_AGENT = "agent"
 
 
 class PromptSession:
-    def __init__(
-        self, session: Session, show: Callable[[str], None] = write_to_stdout, max_steps: int = MAX_STEPS
-    ) -> None:
-        self.show = show
-        self.history: list[Message] = []
-        self._max_steps = max_steps
-        self._tools = declare_tools(session.registry)
-        self._memory = Memory()
-        self._variables_told = ""
-        self._busy = threading.Lock()
+    """`session.part(PromptSession)`. Each method takes the Context of the shell that is calling."""
+
+    def __init__(self, session: Session) -> None:
+        self.audience = Audience()
+        self.bindings = ShellBindings()
+        self.llm = new_conversation()
+        self._journal: Journal | None = None
+        self._notes: list[str] = []  # for the model, with the next prompt
+        self._busy = threading.RLock()
 
     def prompt(self, ctx: Context, text: str) -> Value:
-        """Run one turn. Returns the result of the agent's last successful call, or its reply if there was none."""
-        assert ctx.bindings is not None, "the agent works on the shell's bindings"
+        """Run one turn. Returns the result of the agent's last call, or its reply if there was none."""
         if not text.strip():
             raise DshError("the prompt is empty", "Write what the agent should do.")
-        session = ctx.session
-        provider = choose_provider(lambda name: _setting(ctx, name), session.settings.model, session.settings.effort)
-        scope = Scope(ctx.bindings, self._memory, frozenset(session.environ))
-        toolbox = Toolbox(ctx, scope, self._tools)
-        with closing(provider), self._only_turn(ctx):
-            message = expand(text, scope)
-            variables = list_variables(scope, session.masker)
-            if variables != self._variables_told:
-                message = f"{variables}\n\n{message}"
-            length_before = len(self.history)
+        return self.take_turn(ctx, [text])
+
+    def take_turn(self, ctx: Context, prompts: Sequence[str]) -> Value:
+        with self._turn(ctx) as (turn, provider):
+            used, replies = self.llm.usage, len(self.llm.archive)
+            notes, self._notes = self._notes, []
             try:
-                turn = Turn(ctx, provider, toolbox, self.history, self.show)
-                reply = turn.run(UserMessage(well_formed(session.masker.mask(message))), self._max_steps)
+                with self.audience.following():
+                    turn.run([*self.llm.prompts, *prompts], notes)
             finally:
-                if len(self.history) > length_before:
-                    self._variables_told = variables
-                if scope.changed:
-                    changes = ", ".join(f"${name} ({type_of(value)})" for name, value in scope.changed.items())
-                    ctx.events.notice(f"The agent set {changes}.")
-        return toolbox.last.value if toolbox.last else String(session.masker.mask(well_formed(reply)))
+                self._summarise(ctx, turn.llm, provider, used)
+        reply = self.llm._replace(archive=self.llm.archive[replies:]).last_reply
+        result = turn.toolbox.last_result
+        return String(ctx.session.masker.mask(well_formed(reply))) if result is None else result
+
+    def conversation(self, ctx: Context) -> Value:
+        """`$agent`."""
+        return ctx.replace(caller=USER).build(None, "llm").pin(self.llm, opaque=True)
+
+    def compact(self, ctx: Context) -> bool:
+        with self._turn(ctx) as (turn, _):
+            return turn.compact()
+
+    def clear(self, ctx: Context) -> None:
+        """Start another conversation. The variables, and changes not yet applied, stay."""
+        with self.holding(ctx):
+            self.close()
+            self.llm = new_conversation(self.llm.model)
+            self.bindings.granted.clear()
+            self._notes.clear()
+
+    def undo(self, ctx: Context) -> list[str]:
+        with self.holding(ctx):
+            if names := self.bindings.undo():
+                self._notes.append(f"The user undid your last turn's changes to: {', '.join(names)}.")
+            return names
+
+    def resume(self, ctx: Context) -> None:
+        if (log := Log.latest(ctx)) is None:
+            raise DshError("this project has no conversation to resume", "Leave out --resume to start one.")
+        self.bindings.attach(ctx)
+        self._journal = Journal(ctx, log, self.bindings)
+        llm, lost = self._journal.restore()
+        self.bindings.on_change = self._journal.variable
+        conversation = Conversation(ctx, llm._replace(model="" if ctx.session.settings.model else llm.model), log)
+        conversation.answer_open_calls("interrupted: dsh was stopped")
+        self.llm = conversation.llm
+        conversation.announce("ready")
+        ctx.events.note(f"Resumed a conversation of {len(self.llm.archive)} messages. `.history` shows it.")
+        if lost:
+            ctx.events.notice(f"These could not be brought back: {', '.join(lost)}.")
+
+    def close(self) -> None:
+        if self._journal is not None:
+            self._journal.log.close()
+        self._journal, self.bindings.on_change = None, lambda name: None
 
     @contextmanager
-    def _only_turn(self, ctx: Context) -> Iterator[None]:
+    def holding(self, ctx: Context) -> Iterator[None]:
         """Background jobs share the conversation, and take turns."""
         while not self._busy.acquire(timeout=0.05):
             ctx.cancellation.check()
         try:
+            self.bindings.attach(ctx)
+            self._adopt(ctx)
             yield
         finally:
             self._busy.release()
 
+    @contextmanager
+    def _turn(self, ctx: Context) -> Iterator[tuple[Turn, Provider]]:
+        with self.holding(ctx), closing(provider_for(ctx, self.llm.model)) as provider:
+            env, notes = self.bindings.begin(ctx)
+            self._notes += notes
+            limit = int(number_setting(ctx, "DSH_MAX_API_CALLS", self.llm.max_api_calls or DEFAULT_API_CALLS))
+            llm = self.llm._replace(env=env, max_api_calls=limit)
+            journal, conversation = self._open(ctx, llm)
+            scope = Scope(ctx, llm, self.bindings)
+            turn = Turn(ctx, provider, conversation, scope, self.audience)
+            turn.after_call = lambda: journal.progress(scope)
+            journal.settings(conversation.llm)
+            journal.variables()
+            try:
+                yield turn, provider
+            finally:
+                self.llm = conversation.llm._replace(max_api_calls=self.llm.max_api_calls)
 
-def _setting(ctx: Context, name: str) -> str:
-    """A shell variable wins over the host's environment, and may be a Secret."""
-    variable = ctx.bindings.lookup(name) if ctx.bindings else None
-    value = variable.value if variable else ctx.session.environ.get(name, "")
-    if isinstance(value, Record) and value.type == "Secret":
-        value = ctx.call(value, "plaintext")
-    if not isinstance(value, str | int):
-        raise DshError(f"${name} is {with_article(type_of(value))}", "Set it to text or a Secret.")
-    return str(value).strip()
+    def _open(self, ctx: Context, llm: LLM) -> tuple[Journal, Conversation]:
+        if self._journal is not None:
+            return self._journal, Conversation(ctx, llm, self._journal.log)
+        self._journal = journal = Journal(ctx, Log.start(ctx, "prompt"), self.bindings)
+        self.bindings.on_change = journal.variable
+        conversation = Conversation(ctx, llm, journal.log)
+        if llm.messages:
+            conversation.replace_history(llm.messages)
+            for name, value in llm.handles.items():
+                journal.handle(name, value)
+        conversation.announce("ready")
+        return journal, conversation
+
+    def _adopt(self, ctx: Context) -> None:
+        """`agent=$other` carries on from that conversation, with those of its inputs that the shell has no name for."""
+        variables = self.bindings.variables
+        if (variable := variables.lookup(_AGENT)) is None:
+            return
+        if not isinstance(variable.value, Record) or variable.value.type != "LLM":
+            hint = "Assign it an LLM, or `_unset agent` and choose another name."
+            raise DshError(f"$agent is the conversation, and cannot be {with_article(type_of(variable.value))}", hint)
+        llm: LLM = ctx.evaluate(variable.value)
+        self.close()
+        self.llm = Scope(ctx, llm, self.bindings).into(llm)
+        variables.unset(_AGENT)
+        for name, binding in llm.env.inputs.items():
+            if variables.slot(name).value is None and self.bindings.may_bind(name) and name not in llm.told:
+                variables.bind(name, binding.value, USER)
+                self.bindings.granted[name] = binding.value
+
+    def _summarise(self, ctx: Context, llm: LLM, provider: Provider, before: LLMTokenUsage) -> None:
+        if changed := self.bindings.changed:
+            listing = ", ".join(f"${name} ({type_of(value)})" for name, value in changed.items())
+            review = " `.diff` shows the changes, and `.apply` writes them." * ("workspace" in changed)
+            ctx.events.notice(f"The agent set {listing}.{review}")
+        sent, received, cached, _ = (now - then for now, then in zip(llm.usage, before, strict=True))
+        if sent or received:
+            context = f"{llm.context_tokens / provider.context_window:.0%} of the context"
+            ctx.events.note(f"{provider.model}: {sent:,} tokens in ({cached:,} cached), {received:,} out; {context}")

@@ -3,66 +3,99 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from dsh.agent.chains import RUN_TOOL, Outcome, run_chain
-from dsh.agent.excerpts import excerpt
-from dsh.agent.lookup import look_up, lookup_tool
-from dsh.agent.messages import Tool, ToolCall, ToolResult
+from dsh.agent.chains import RUN_TOOL, Chain, Outcome
+from dsh.agent.excerpts import RESULT_LIMIT, excerpt
+from dsh.agent.lookup import LOOKUP_TOOL, look_up
+from dsh.agent.messages import Message, Tool, ToolCall, ToolResult
+from dsh.agent.paging import READ_TOOL, read
+from dsh.agent.restrictions import Restrictions
+from dsh.agent.returning import RETURN_TOOL, give_back
 from dsh.agent.scope import Scope
+from dsh.agent.state import LLM, LLMCall
+from dsh.objects.env import Binding
 from dsh.schema.context import Context
 from dsh.schema.effects import AGENT
-from dsh.schema.errors import Cancelled, DshError, Refused
-from dsh.schema.registry import Registry
+from dsh.schema.errors import Cancelled, DshError, Refused, nearest
+from dsh.schema.values import VOID, Value
+from dsh.shell.interpreter import unexpected
+
+TOOLS = (RUN_TOOL, LOOKUP_TOOL, READ_TOOL, RETURN_TOOL)
+_Handler = Callable[[Context, dict[str, Any]], Outcome | str]
 
 
-def declare_tools(registry: Registry) -> tuple[Tool, ...]:
-    return (RUN_TOOL, lookup_tool(registry))
+class LogFailure(DshError):
+    """The conversation's log cannot be written. Nothing else stops the agent."""
+
+
+def declare_tools(ctx: Context, llm: LLM) -> tuple[Tool, ...]:
+    return TOOLS
 
 
 class Toolbox:
-    """Runs one turn's calls. `last` is the outcome of the latest chain that succeeded."""
+    """Runs one turn's calls. `last_result` is the value of the latest call that gave one."""
 
-    def __init__(self, ctx: Context, scope: Scope, tools: tuple[Tool, ...]) -> None:
-        self.tools = tools
-        self.last: Outcome | None = None
-        # With the scope as its bindings, a function that reads variables sees no more than the agent does.
-        self._ctx = ctx.replace(caller=AGENT, bindings=scope)
+    def __init__(self, ctx: Context, scope: Scope, llm: LLM, archive: Callable[[], Iterable[Message]]) -> None:
         self._scope = scope
+        self._restrictions = restrictions = Restrictions(scope, llm.blocked)
+        self._ctx = ctx.replace(caller=AGENT, bindings=scope, guard=restrictions.check)
+        self.calls: list[LLMCall] = list(llm.calls)
+        self.last_result: Value = None
+        self._tools = {tool.name: tool for tool in TOOLS}
+        self._handlers: dict[str, _Handler] = {
+            RUN_TOOL.name: lambda ctx, given: Chain(ctx, scope, restrictions, self.calls).run(given),
+            LOOKUP_TOOL.name: lambda ctx, given: look_up(ctx.registry, scope, restrictions, given),
+            READ_TOOL.name: lambda ctx, given: read(ctx, scope, archive(), given),
+            RETURN_TOOL.name: lambda ctx, given: give_back(ctx, scope, given),
+        }
+
+    def add(self, tool: Tool, handler: _Handler) -> None:
+        self._tools[tool.name], self._handlers[tool.name] = tool, handler
 
     def run(self, call: ToolCall) -> ToolResult:
+        mask, listed = self._ctx.session.masker.mask, len(self.calls)
         try:
-            return ToolResult(call, self._dispatch(call))
-        except Cancelled:
+            # A step that fails may cancel its context, and that must not end the turn.
+            with self._ctx.cancellation.child() as cancellation:
+                outcome = self._dispatch(self._ctx.replace(cancellation=cancellation), call)
+        except (Cancelled, LogFailure):
             raise
-        except DshError as error:
+        except Exception as raised:
+            error = unexpected(raised)
             if isinstance(error, Refused):
-                self._ctx.events.notice(f"{error.message}. {error.hint}")
-            text = "\n".join(filter(None, [error.message, error.detail, error.hint]))
-            return ToolResult(call, excerpt(self._ctx.session.masker.mask(text)), failed=True)
+                self._ctx.events.notice(f"Refused: {error.message}. {error.hint if '--allow' in error.hint else ''}")
+            if len(self.calls) == listed or not self.calls[-1].error:
+                self.calls.append(
+                    LLMCall(call.name, mask(call.arguments), mask(error.message), Binding("result", VOID))
+                )
+            text = "\n".join(filter(None, [error.message, error.detail, error.hint.strip()]))
+            return ToolResult(call, excerpt(mask(text), 2 * RESULT_LIMIT), failed=True)
+        if isinstance(outcome, Outcome):
+            self.last_result = self.last_result if outcome.value is None else outcome.value
+        return ToolResult(call, excerpt(mask(outcome if isinstance(outcome, str) else outcome.text), 2 * RESULT_LIMIT))
 
-    def _dispatch(self, call: ToolCall) -> str:
-        tools = {tool.name: tool for tool in self.tools}
-        if call.name not in tools:
-            raise DshError(f"there is no tool `{call.name}`", f"The tools are {' and '.join(tools)}.")
-        arguments = _read_arguments(call, tools[call.name])
-        if call.name != RUN_TOOL.name:
-            return excerpt(look_up(self._ctx.registry, self._scope, arguments))
-        # A step that fails may cancel its context, and that must not end the turn.
-        with self._ctx.cancellation.child() as cancellation:
-            self.last = run_chain(self._ctx.replace(cancellation=cancellation), self._scope, arguments)
-        return self.last.text
+    def _dispatch(self, ctx: Context, call: ToolCall) -> Outcome | str:
+        if call.name not in self._tools:
+            close = nearest(call.name, self._tools)
+            hint = f"Did you mean `{close}`?" if close else "Call a function through `run`."
+            raise DshError(f"there is no tool `{call.name[:80]}`", f"{hint} The tools are {', '.join(self._tools)}.")
+        return self._handlers[call.name](ctx, _read_arguments(call, self._tools[call.name]))
 
 
 def _read_arguments(call: ToolCall, tool: Tool) -> dict[str, Any]:
-    hint = f"Send one JSON object, with keys out of: {', '.join(tool.parameters['properties'])}."
+    known = tool.parameters.get("properties", {})
+    hint = f"Send one JSON object, with keys out of: {', '.join(known)}."
     try:
-        arguments = json.loads(call.arguments, strict=False)
+        arguments = json.loads(call.arguments or "{}", strict=False)
         json.dumps(arguments, ensure_ascii=False).encode()  # half a surrogate pair fails here, not in a function
     except (ValueError, RecursionError) as error:
         raise DshError(f"the arguments are not valid JSON: {error}", hint) from None
     if not isinstance(arguments, dict):
         raise DshError("the arguments are not a JSON object", hint)
-    if unknown := [name for name in arguments if name not in tool.parameters["properties"]]:
+    if tool is RUN_TOOL and "function" in arguments and "chain" not in arguments:
+        arguments["chain"] = [{name: arguments.pop(name) for name in ("function", "args") if name in arguments}]
+    if tool in (RUN_TOOL, LOOKUP_TOOL, READ_TOOL) and (unknown := [name for name in arguments if name not in known]):
         raise DshError(f"`{tool.name}` takes no `{unknown[0]}`", hint)
     return arguments

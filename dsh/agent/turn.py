@@ -2,77 +2,194 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
-from dsh.agent.display import ReplyDisplay
-from dsh.agent.messages import Message, Provider, Reply, Request, ToolResult, UserMessage
-from dsh.agent.prompts import SYSTEM
-from dsh.agent.tools import Toolbox
+from dsh.agent.compaction import FULL, compact
+from dsh.agent.conversation import Conversation
+from dsh.agent.display import Audience, ReplyFilter
+from dsh.agent.excerpts import well_formed
+from dsh.agent.messages import ContextOverflow, Provider, Reply, Request, ToolResult, UserMessage
+from dsh.agent.prompts import NO_PROMPT, context_note, describe_bindings, expand, system_prompt
+from dsh.agent.scope import Scope
+from dsh.agent.state import LLM
+from dsh.agent.tools import LogFailure, Toolbox, declare_tools
 from dsh.engine.http_client import Transient, with_retries
 from dsh.schema.context import Context
-from dsh.schema.errors import DshError
+from dsh.schema.errors import Cancelled, DshError
 
 ATTEMPTS = 4
+_REPEATS_WARNED, _REPEATS_STOPPED = 2, 4
 
 
 class Turn:
-    """However it ends, it leaves `history` fit to send again: only appended to, with one result for every call."""
+    """However it ends, it leaves the conversation fit to send again: only appended to, with a result for every call."""
 
     def __init__(
-        self, ctx: Context, provider: Provider, toolbox: Toolbox, history: list[Message], show: Callable[[str], None]
+        self, ctx: Context, provider: Provider, conversation: Conversation, scope: Scope, audience: Audience
     ) -> None:
-        self._ctx = ctx
-        self._provider = provider
-        self._toolbox = toolbox
-        self._history = history
-        self._show = show
+        self._ctx, self._provider, self._conversation = ctx, provider, conversation
+        self._scope, self._audience = scope, audience
+        self.toolbox = Toolbox(ctx, scope, conversation.llm, lambda: conversation.llm.archive)
+        self.after_call: Callable[[], None] = lambda: None
+        self._requests = 0
+        self._since_compaction = len(conversation.llm.messages)
+        self._failures: list[tuple[str, str]] = []  # the latest calls, while they have all failed
+        if not conversation.llm.tools:
+            conversation.llm = conversation.llm._replace(tools=declare_tools(ctx, conversation.llm))
 
-    def run(self, prompt: UserMessage, max_steps: int) -> str:
-        """The text of the final reply."""
-        # A prompt that got no reply is not kept, so one that is too long does not spoil the conversation.
-        unanswered = [prompt]
-        for _ in range(max_steps):
-            reply = self._ask(Request(SYSTEM, self._toolbox.tools, [*self._history, *unanswered]))
-            self._history += [*unanswered, reply]
-            unanswered = []
-            self._answer_calls(reply)
-            if reply.ending == "refused":
-                raise DshError(f"{self._provider.model} refused to go on", "Reword the prompt, or use another model.")
-            if not reply.calls:
-                if reply.ending == "truncated":
-                    self._ctx.events.notice("The reply was cut short by the model's output limit.")
-                elif not reply.text.strip():
-                    self._ctx.events.notice("The model ended its turn without a word.")
-                return reply.text
-        raise DshError(
-            f"the agent was stopped after {max_steps} steps",
-            "Its work so far is kept: ask it to continue, or give it a smaller task.",
+    @property
+    def llm(self) -> LLM:
+        return self._conversation.llm
+
+    def run(self, prompts: Sequence[str], notes: Sequence[str] = (), one_step: bool = False) -> None:
+        """`notes` are what dsh itself has to tell the model."""
+        with self._running():
+            if prompts or notes or not self._conversation.llm.messages:
+                self._say(prompts if prompts or notes else [NO_PROMPT], notes)
+            elif isinstance(self._conversation.llm.messages[-1], Reply):
+                self._follow_up()
+            while True:
+                reply = self._step()
+                if one_step:
+                    return
+                if typed := self._audience.typed_messages():
+                    self._say(typed)
+                elif not reply.calls and not self._follow_up():
+                    return
+
+    def compact(self) -> bool:
+        bindings = describe_bindings(self._scope, self._ctx.session.masker)
+        note = context_note(bindings, None, self._scope, [])
+        self._since_compaction = 0
+        return compact(
+            self._conversation, self._provider.context_window, lambda request: self._ask(request, Audience()), note
         )
 
-    def _ask(self, request: Request) -> Reply:
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        conversation = self._conversation
+        conversation.announce("busy")
+        self._ctx.session.policy.forget_refusals()
+        try:
+            yield
+        except BaseException as error:
+            if not isinstance(error, LogFailure):
+                conversation.answer_open_calls("interrupted")
+            if isinstance(error, DshError) and not isinstance(error, Cancelled):
+                conversation.announce("error", self._ctx.session.masker.mask(error.message))
+            raise
+        finally:
+            self._take_stock()
+            conversation.announce("idle")
+
+    def _take_stock(self) -> None:
+        llm = self._scope.into(self._conversation.llm)._replace(calls=tuple(self.toolbox.calls))
+        last = llm.last_result if self.toolbox.last_result is None else self.toolbox.last_result
+        self._conversation.llm = llm._replace(last_result=last)
+
+    def _say(self, prompts: Sequence[str], notes: Sequence[str] = ()) -> None:
+        conversation, masker = self._conversation, self._ctx.session.masker
+        expanded = [expand(prompt, self._scope) for prompt in prompts]
+        bindings = describe_bindings(self._scope, masker)
+        note = context_note(
+            bindings,
+            conversation.llm.told if conversation.llm.messages else None,
+            self._scope,
+            [name for _, names in expanded for name in names],
+        )
+        text = "\n\n".join([*(text for text, _ in expanded), "\n".join([note, *notes])])
+        conversation.add(UserMessage(well_formed(masker.mask(text))))
+        conversation.llm = conversation.llm._replace(told=bindings, prompts=())
+
+    def _step(self) -> Reply:
+        conversation, limit = self._conversation, self._conversation.llm.max_api_calls
+        if self._requests >= limit:
+            hint = "Its work so far is kept. Ask it to go on, or raise --max-api-calls or DSH_MAX_API_CALLS."
+            raise DshError(f"the agent was stopped after {limit} request{'s' * (limit > 1)} to the model", hint)
+        self._requests += 1
+        reply = self._next_reply()
+        conversation.add(reply)
+        self._since_compaction += 1
+        if reply.ending != "complete":
+            conversation.answer_open_calls(f"not run, because the reply was {reply.ending}")
+        if reply.ending == "refused":
+            raise DshError(f"{self._provider.model} refused to go on", "Reword the prompt, or use another model.")
+        if reply.ending == "truncated":
+            self._ctx.events.notice("The reply was cut short by the model's output limit.")
+        elif not reply.calls and not reply.text.strip() and self._requests == 1:
+            self._ctx.events.notice("The model ended its turn without a word.")
+        for call in reply.calls if reply.ending == "complete" else ():
+            self._ctx.cancellation.check()
+            result = self._watch_repeats(self.toolbox.run(call))
+            self.after_call()
+            conversation.add(result)
+        # What the model changed itself it knows already.
+        told = describe_bindings(self._scope, self._ctx.session.masker) if reply.calls else conversation.llm.told
+        conversation.llm = conversation.llm._replace(told=told)
+        if self._failures and self._failures.count(self._failures[-1]) >= _REPEATS_STOPPED:
+            message = f"the agent was stopped: it made the same failing call {_REPEATS_STOPPED} times"
+            raise DshError(message, "Tell it what to do differently.", detail=conversation.llm.messages[-1].text[:1000])
+        return reply
+
+    def _next_reply(self) -> Reply:
+        def request() -> Request:
+            llm = self._conversation.llm
+            return Request(system_prompt(llm), llm.tools, llm.messages, llm.id)
+
+        nearly_full = self._conversation.llm.context_tokens > FULL * self._provider.context_window
+        if nearly_full and self._since_compaction > 1 and self.compact():
+            self._ctx.events.notice("The conversation neared the model's limit, so its start was summarised.")
+        try:
+            return self._ask(request(), self._audience)
+        except ContextOverflow:
+            if not self.compact():
+                raise
+            self._ctx.events.notice("The conversation passed the model's limit, so its start was summarised.")
+            return self._ask(request(), self._audience)
+
+    def _ask(self, request: Request, audience: Audience) -> Reply:
         ctx = self._ctx
 
         def attempt() -> Reply:
-            display = ReplyDisplay(self._show, ctx.session.masker)
+            shown = ReplyFilter(audience, ctx.session.masker)
             try:
                 try:
-                    return self._provider.complete(request, display.add, ctx.cancellation)
+                    return self._provider.complete(request, shown.add, ctx.cancellation)
                 finally:
-                    display.finish()
+                    shown.finish()
             except Transient:
-                if display.started:
+                if shown.started:
                     ctx.events.notice("That reply broke off, and is discarded.")
                 raise
 
         with ctx.events.activity(f"ask {self._provider.model}", "model", ctx.activity):
             return with_retries(attempt, ctx.cancellation, ATTEMPTS)
 
-    def _answer_calls(self, reply: Reply) -> None:
-        results: list[ToolResult] = []
-        reason = "interrupted" if reply.ending == "complete" else f"not run, because the reply was {reply.ending}"
-        try:
-            for call in reply.calls if reply.ending == "complete" else ():
-                self._ctx.cancellation.check()
-                results.append(self._toolbox.run(call))
-        finally:
-            self._history += results + [ToolResult(call, reason, failed=True) for call in reply.calls[len(results) :]]
+    def _watch_repeats(self, result: ToolResult) -> ToolResult:
+        self._failures = [*self._failures, (result.call.name, result.call.arguments)] if result.failed else []
+        if result.failed and self._failures.count(self._failures[-1]) >= _REPEATS_WARNED:
+            return result._replace(text=f"{result.text}\n[This same call has failed before. Try something else.]")
+        return result
+
+    def _follow_up(self) -> bool:
+        """Whether the model has been given more to do, now that it has stopped."""
+        self._take_stock()
+        conversation, session = self._conversation, self._ctx.session
+        if not (missing := conversation.llm.missing_outputs):
+            return False
+        names = ", ".join(f"{name} ({self._scope.outputs[name].type_name})" for name in missing)
+        if not conversation.llm.reminded:
+            self._say([], [f"You have not returned: {names}. Do what that needs, then call `return`."])
+            conversation.llm = conversation.llm._replace(reminded=True)
+            return True
+        last_words = session.masker.mask(conversation.llm.last_reply)[-2000:]
+        if session.settings.debug and session.asker is not None:
+            question = (
+                f"{last_words}\nThe model stopped without returning {names}. Answer it, or press Enter to give up."
+            )
+            if answer := session.asker.ask(question.lstrip()):
+                self._say([answer])
+                return True
+        hint = "Describe the outputs more fully, or run with -i to answer the model yourself."
+        raise DshError(f"the model stopped without returning {names}", hint, detail=last_words)

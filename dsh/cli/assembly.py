@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import BinaryIO, cast
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, BinaryIO, cast
 
+import dsh.agent.builtins  # they declare themselves
 import dsh.objects
 from dsh.cli.options import CommandLine
 from dsh.cli.settings import read_settings, starting_folder
 from dsh.schema.context import Context, Session
 from dsh.schema.errors import UsageError
 from dsh.schema.registry import Registry
-from dsh.schema.values import Value, encode
+from dsh.schema.values import Value
 from dsh.shell.denv.location import project_folder
 from dsh.shell.shell import Shell
 from dsh.shell.state import Sources
@@ -20,7 +22,11 @@ from dsh.shell.variables import is_name
 from dsh.ui.display import STDERR, STDOUT, Display, DisplayStream
 from dsh.ui.progress import LiveProgress, PlainProgress, show_notice
 
-CATALOG = (*dsh.objects.CATALOG, "dsh.shell.denv.functions")
+if TYPE_CHECKING:
+    from dsh.agent.session import PromptSession
+    from dsh.ui.type_ahead import TypeAhead
+
+CATALOG = (*dsh.objects.CATALOG, "dsh.shell.denv.functions", "dsh.agent.state", "dsh.agent.functions")
 
 
 def open_context(command_line: CommandLine) -> Context:
@@ -44,8 +50,8 @@ def binding_sources(ctx: Context, command_line: CommandLine) -> Sources:
 
 def attach_display(session: Session, command_line: CommandLine) -> Display:
     display = Display(session.environ)
-    session.events.subscribe(lambda event: show_notice(display, event), notices_only=True)
     style = "none" if command_line.has("quiet") or command_line.has("silent") else command_line.last("progress", "auto")
+    session.events.subscribe(lambda event: show_notice(display, event, style != "none"), notices_only=True)
     if style == "tty" or (style == "auto" and display.can_redraw):
         session.events.subscribe(LiveProgress(display))
     elif style != "none":
@@ -66,22 +72,37 @@ def _is_in_foreground() -> bool:
         return os.isatty(0)
 
 
-class _Agent:
+class LazyAgent:
     """Imports the agent, and httpx with it, on the first `>` line."""
 
-    def __init__(self, display: Display) -> None:
-        self._display = display
+    def __init__(self, display: Display, json: bool) -> None:
+        self._display, self._json = display, json
+        self.type_ahead: TypeAhead | None = None
 
-    def prompt(self, ctx: Context, text: str) -> Value:
+    def session(self, ctx: Context) -> PromptSession:
         from dsh.agent.session import PromptSession
+        from dsh.ui.replies import Replies
 
         agent = ctx.session.part(PromptSession)
-        agent.show = lambda words: self._display.write(STDOUT, encode(words))
-        return agent.prompt(ctx, text)
+        if not isinstance(agent.audience, Replies):
+            agent.audience = Replies(self._display, STDERR if self._json else STDOUT)
+        agent.audience.type_ahead = self.type_ahead
+        return agent
+
+    def prompt(self, ctx: Context, text: str) -> Value:
+        return self.session(ctx).prompt(ctx, text)
+
+    def conversation(self, ctx: Context) -> Value:
+        return self.session(ctx).conversation(ctx)
 
 
 def open_shell(
-    ctx: Context, command_line: CommandLine, display: Display, arguments: list[str], interactive: bool
+    ctx: Context,
+    command_line: CommandLine,
+    display: Display,
+    arguments: Sequence[str] = (),
+    interactive: bool = False,
+    agent: LazyAgent | None = None,
 ) -> Shell:
     return Shell(
         ctx,
@@ -90,7 +111,7 @@ def open_shell(
         ctx.session.environ,
         stdin=sys.stdin.buffer if sys.stdin else None,
         arguments=arguments,
-        agent=_Agent(display),
+        agent=agent,
         interactive=interactive,
         json=command_line.has("json"),
         cache_folder=os.path.join(ctx.session.settings.cache_dir, "scripts"),

@@ -69,7 +69,7 @@ def _run_subcommand(ctx: Context, command_line: CommandLine) -> int:
 
 
 def _run_shell(ctx: Context, command_line: CommandLine) -> int:
-    from dsh.cli.assembly import attach_display, open_shell
+    from dsh.cli.assembly import LazyAgent, attach_display, open_shell
     from dsh.syntax.source import Source, decode_source
 
     arguments, source = command_line.arguments, None
@@ -82,14 +82,19 @@ def _run_shell(ctx: Context, command_line: CommandLine) -> int:
         source, arguments = decode_source("<stdin>", sys.stdin.buffer.read() if sys.stdin else b""), arguments[1:]
 
     display = attach_display(ctx.session, command_line)
-    shell = open_shell(ctx, command_line, display, arguments, interactive=source is None)
+    agent = LazyAgent(display, command_line.has("json"))
+    shell = open_shell(ctx, command_line, display, arguments, source is None, agent)
     _stop_on_signals(shell)
     _load_bindings(shell, command_line, interactive=source is None)
+    if command_line.has("resume"):
+        agent.session(shell.ctx).resume(shell.ctx)
     try:
         if source is None:
             from dsh.ui.repl import Repl
 
-            Repl(shell, display).run()
+            repl = Repl(shell, display)
+            agent.type_ahead = repl.type_ahead
+            repl.run()
         else:
             shell.run_script(source, from_file=from_file)
     finally:

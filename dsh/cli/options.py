@@ -28,12 +28,13 @@ OPTIONS = (
     Option("progress", "", "auto|tty|plain|none", "how steps are shown, on standard error"),
     Option("quiet", "q", "", "show no progress"),
     Option("silent", "s", "", "the same"),
-    Option("interactive", "i", "", "on a failed step, open a terminal in it"),
+    Option("interactive", "i", "", "on a failed step, open a terminal in it; when a model stops short, ask"),
     Option("no-cache", "", "", "rerun every step"),
     Option("pull", "", "missing|always|never", "when to ask a registry about a tag"),
     Option("network", "", "host|none", "the network of containers"),
     Option("model", "", "NAME", "the agent's model"),
     Option("effort", "", "LEVEL", "its reasoning effort"),
+    Option("resume", "", "", "continue the project's last conversation, with its bindings"),
     Option("allow", "", "EFFECT,…", f"what the agent may do unasked: {', '.join(GRANTS)}"),
     Option("no-mod", "M", "", "load no module"),
     Option("help", "h", "", "show this"),
@@ -48,7 +49,6 @@ SUBCOMMANDS = {
 _UNSUPPORTED_OPTIONS = (
     Option("mod", "m", "MODULE", "load modules"),
     Option("engine", "", "URL", "run containers on another machine"),
-    Option("resume", "", "", "resume a conversation"),
 )
 _UNSUPPORTED_SUBCOMMANDS = ("cache", "mcp", "trace", "init", "worker", "completion")
 _SYNONYMS = {("progress", "dots"): "plain", ("progress", "logs"): "plain"}

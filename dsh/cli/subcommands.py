@@ -45,7 +45,7 @@ def allow(ctx: Context, command_line: CommandLine) -> int:
                 f"there is no .denv, .denv.local or .env in {place}", "Run it in the project, or name a file."
             )
         paths += found
-    shell = open_shell(ctx, command_line, attach_display(ctx.session, command_line), [], interactive=False)
+    shell = open_shell(ctx, command_line, attach_display(ctx.session, command_line))
     for path, content in shell.describe_reach(paths).items():
         TrustList(ctx.session.settings.state_dir).add(path, content)
     print("Trusted, until the content changes.")

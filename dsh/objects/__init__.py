@@ -13,6 +13,7 @@ _MODULES = (
     "directory.editing",
     "file",
     "stat",
+    "replacing",
     "scalars",
     "secret.values",
     "secret.functions",

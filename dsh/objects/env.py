@@ -39,6 +39,8 @@ _SAMPLES = {
     "Int": "7",
     "JSON": "'[1]'",
     "JSONValue": "$(json)",
+    "LLMCall": "$(llm | with-directory $(directory) | with-prompt 'List it.' | calls)",
+    "LLMTokenUsage": "$(llm | token-usage)",
     "Label": "$(container | with-label a 1 | labels)",
     "Platform": "linux/arm64",
     "Port": "$(container | with-exposed-port 80 | exposed-ports)",
@@ -129,7 +131,7 @@ def with_input(
     return self._replace(inputs={**self.inputs, name: binding})
 
 
-def _sample(info: TypeInfo) -> str:
+def sample_of(info: TypeInfo) -> str:
     """A word that gives a value of the type, for an example. Most types have a function of their own name."""
     return info.values[0] if info.values else _SAMPLES.get(info.name, f"$({shell_name(info.name)})")
 
@@ -149,7 +151,7 @@ def typed_bindings(registry: Registry, info: TypeInfo) -> Iterator[Function]:
         with_input,
         "Env",
         f"with-{word}-input",
-        example=f"env | with-{word}-input name {_sample(info)} 'what it is for' | input name | type-name",
+        example=f"env | with-{word}-input name {sample_of(info)} 'what it is for' | input name | type-name",
         output=info.name,
         signature=Signature(inputs, "Env", summary, summary),
     )
@@ -177,7 +179,7 @@ def typed_readers(registry: Registry, info: TypeInfo) -> Iterator[Function]:
         raise DshError(f"`{self.name}` is {found}, not {with_article(info.name)}", f"Read it with `{way}`.")
 
     word, summary = shell_name(info.name), f"Its value, which must be {with_article(info.name)}."
-    example = f"env | with-{word}-input name {_sample(info)} | input name | as-{word}"
+    example = f"env | with-{word}-input name {sample_of(info)} | input name | as-{word}"
     yield Function(
         read,
         "Binding",

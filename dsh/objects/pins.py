@@ -56,7 +56,7 @@ def _from_data(data: Any) -> Any:
     return tuple(map(_from_data, data)) if isinstance(data, list) else data
 
 
-def _pinned(ctx: Context, pin_id: str, type_name: str) -> Any:
+def read_pin(ctx: Context, pin_id: str, type_name: str) -> Any:
     kept = ctx.session.part(Engine).pinned(pin_id)
     if kept is None:
         hint = "A pin exists only on the machine that saved it. Remove its line from .denv.local."
@@ -76,7 +76,7 @@ def _pinned(ctx: Context, pin_id: str, type_name: str) -> Any:
 )
 def pinned_container(ctx: Context, id: str) -> Container:
     """A Container that is kept in this machine's store."""
-    return _pinned(ctx, id, "Container")  # type: ignore[no-any-return]
+    return read_pin(ctx, id, "Container")  # type: ignore[no-any-return]
 
 
 @function(
@@ -87,13 +87,13 @@ def pinned_container(ctx: Context, id: str) -> Container:
 )
 def pinned_directory(ctx: Context, id: str) -> Directory:
     """A Directory that is kept in this machine's store."""
-    return _pinned(ctx, id, "Directory")  # type: ignore[no-any-return]
+    return read_pin(ctx, id, "Directory")  # type: ignore[no-any-return]
 
 
 @function(example="pinned-file $(file a hi | pin) | contents", output="hi", eager=True, effects=[HOST_READ])
 def pinned_file(ctx: Context, id: str) -> File:
     """A File that is kept in this machine's store."""
-    return _pinned(ctx, id, "File")  # type: ignore[no-any-return]
+    return read_pin(ctx, id, "File")  # type: ignore[no-any-return]
 
 
 @function(name="pin", example="container | pin", effects=[HOST_WRITE])

@@ -71,6 +71,9 @@ class Asker(Protocol):
     def choose(self, question: str, choices: Sequence[str]) -> str:
         """One of the choices; the last is the safe one, and the answer to Enter or Ctrl-D."""
 
+    def ask(self, question: str, hidden: bool = False) -> str:
+        """A line of text; empty if they give none."""
+
 
 class Screen(Protocol):
     """The user's terminal in raw mode, lent to a program."""
@@ -94,6 +97,9 @@ class Console(Protocol):
 class Agent(Protocol):
     def prompt(self, ctx: Context, text: str) -> Value:
         """Run one turn on `ctx.bindings`, showing the reply as it comes. Returns the new `$_`."""
+
+    def conversation(self, ctx: Context) -> Value:
+        """`$agent`."""
 
 
 class Session:
@@ -215,8 +221,13 @@ class Context:
         return self._as_value(record, record.type, result)
 
     def evaluate(self, record: Record) -> Any:
-        """Run whatever the record needs, and return its result. Printing an object does this, then shows `str`."""
+        """Run whatever the record needs, and return its result."""
         return self.session.evaluator.evaluate(self, record)
+
+    def settle(self, record: Record) -> None:
+        """What printing an object does: evaluate it, and for a conversation, let the model answer."""
+        if getattr(self.evaluate(record), "unfinished", False):
+            self.evaluate(self.build(record, "loop"))
 
     def pin(self, record: Record) -> Record:
         return record if record.pinned is not None else record.pin(self.evaluate(record))

@@ -43,7 +43,7 @@ class UsageError(DshError):
 
 
 class CommandFailed(DshError):
-    pass
+    output: object = None  # where all that it printed is kept
 
 
 class Refused(DshError):

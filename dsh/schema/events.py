@@ -12,10 +12,11 @@ from dsh.schema.masking import Masker, StreamMasker
 
 
 class Event(NamedTuple):
-    kind: str  # started, output, progress, ended or notice
+    kind: str  # started, output, progress, ended, notice, note or agent
     activity: Activity | None
     data: bytes = b""  # output as a program wrote it, escape codes and all
-    text: str = ""  # a notice
+    text: str = ""  # a notice or note; for the agent, ready, busy, idle, error or message
+    detail: object = None  # the agent's error or message
 
 
 class Activity:
@@ -70,6 +71,10 @@ class Events:
     def notice(self, text: str) -> None:
         """Tell the user something that is not an error, whatever the progress setting."""
         self.publish(Event("notice", None, text=self.masker.mask(text)))
+
+    def note(self, text: str) -> None:
+        """As `notice`, for what is only of interest where progress is shown."""
+        self.publish(Event("note", None, text=self.masker.mask(text)))
 
     @contextmanager
     def activity(self, title: str, kind: str = "step", parent: Activity | None = None) -> Iterator[Activity]:

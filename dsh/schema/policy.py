@@ -23,6 +23,10 @@ class Policy:
         self._session = session
         self._asking = threading.Lock()
         self._granted: set[tuple[Caller, str]] = set()
+        self.refusals: list[str] = []  # each grant that has been withheld, in order
+
+    def forget_refusals(self) -> None:
+        self.refusals = []
 
     def check(self, record: Record) -> None:
         caller = record.author
@@ -44,10 +48,14 @@ class Policy:
             return True
         asker = self._session.asker
         with self._asking:
-            if (caller, grant) in self._granted or asker is None:
-                return (caller, grant) in self._granted
-            question = f"The {caller.kind} wants to run this, which {effects.WORDING[grant]}:\n  {action}\nAllow it?"
-            answer = asker.choose(self._session.masker.mask(question), ("once", "always", "no"))
+            # Every command asks for the network, so there one no stands for the rest of the turn.
+            settled = grant == effects.HOST_NETWORK and grant in self.refusals
+            answer = "always" if (caller, grant) in self._granted else "no"
+            if answer == "no" and asker is not None and not settled:
+                question = f"The {caller.kind} wants to run this, which {effects.WORDING[grant]}:\n{action}\nAllow it?"
+                answer = asker.choose(self._session.masker.mask(question), ("once", "always", "no"))
             if answer == "always":
                 self._granted.add((caller, grant))
+            elif answer == "no":
+                self.refusals.append(grant)
             return answer != "no"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from dsh.schema.declare import Function
-from dsh.schema.effects import HOST_READ, REVEAL, Caller
+from dsh.schema.effects import HOST_READ, MODEL, REVEAL, Caller
 from dsh.schema.values import Revealed, Value
 from dsh.syntax.source import Span
 
@@ -44,6 +44,7 @@ class Record:
         author: Caller,
         origin: Span | None = None,
         project: str = "",
+        nonce: str = "",
     ) -> None:
         self.function = function
         self.receiver = receiver
@@ -54,7 +55,7 @@ class Record:
         self.mentions: Mapping[str, str] = {}  # the text variables that its words read, for `.save` to name
         self.type = function.returns
         self.pinned: Any = None  # a result that is fixed for good
-        self.nonce = os.urandom(12).hex() if self.turns_on(function.fresh) else ""
+        self.nonce = nonce or (os.urandom(12).hex() if self.turns_on(function.fresh) else "")
 
         leaves = list(flatten(list(arguments.values())))
         self.inputs: tuple[Record, ...] = tuple(leaf for leaf in (receiver, *leaves) if isinstance(leaf, Record))
@@ -63,7 +64,8 @@ class Record:
         if any(isinstance(leaf, Revealed) for leaf in leaves):
             own |= {REVEAL}
         self.effects: frozenset[str] = own.union(*(source.effects for source in self.inputs))
-        self.volatile: bool = HOST_READ in own or any(source.volatile for source in self.inputs)
+        # A model is not asked again because a file may have changed.
+        self.volatile: bool = MODEL not in own and (HOST_READ in own or any(each.volatile for each in self.inputs))
         self.slow: bool = function.step or any(source.slow for source in self.inputs)
         self.is_opaque = self.turns_on(function.opaque)  # writing the call again would not give this value
 

@@ -40,10 +40,10 @@ class TextStream:
 
     def __init__(self, chunks: Callable[[], Iterator[bytes]], kind: type[String] = String) -> None:
         self.chunks = chunks
-        self._kind = kind
+        self.kind = kind
 
     def read(self) -> String:
-        return self._kind(decode(b"".join(self.chunks())))
+        return self.kind(decode(b"".join(self.chunks())))
 
 
 def encode(text: str) -> bytes:

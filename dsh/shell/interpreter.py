@@ -155,7 +155,7 @@ class Interpreter:
 
     def _evaluate(self, value: Value) -> None:
         for record in objects_in(value):
-            self.state.ctx.evaluate(record)
+            self.state.ctx.settle(record)
 
     def _pass_on(self, item: Value) -> None:
         stdout = self.state.stdout

@@ -102,8 +102,10 @@ class State:
             raise DshError(f"descriptor {descriptor} is not open", f"Open it first, as in {descriptor}> FILE.")
         return self.outputs[descriptor]
 
-    def computed(self, name: str) -> str | None:
+    def computed(self, name: str) -> Value:
         """The variables that have a new value each time they are read."""
+        if name == "agent" and self.shared.agent is not None and not self.loading:
+            return self.shared.agent.conversation(self.ctx)
         if name == "RANDOM":
             return str(int.from_bytes(os.urandom(2)) >> 1)
         if name == "SECONDS":

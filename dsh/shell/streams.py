@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import io
+import os
+import re
 import signal
 from typing import BinaryIO
 
@@ -11,6 +13,10 @@ from dsh.schema.records import Record
 from dsh.schema.values import Revealed, String, TextStream, Value, decode, encode
 from dsh.shell.control import Exit
 from dsh.shell.text import derived, joined, objects_in, printed_text, word_text
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_PATCH_LINE = re.compile(r"(?m)^(diff |@@|\+|-).*$")
+_COLOURS = {"diff ": "1", "@@": "36", "+": "32", "-": "31"}
 
 
 class Output:
@@ -38,6 +44,16 @@ class Output:
                 self._write_bytes(chunk)
         else:
             self.write(printed_text(result))
+
+    def harmless(self, text: str) -> str:
+        """On a terminal, text from a model or a container must not move the cursor or hide a line."""
+        return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text) if self.stream.isatty() else text
+
+    def show_patch(self, patch: str) -> None:
+        patch = self.harmless(patch)
+        if self.stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb":
+            patch = _PATCH_LINE.sub(lambda line: f"\x1b[{_COLOURS[line[1]]}m{line[0]}\x1b[0m", patch)
+        self.write(patch)
 
     def end_terminal_line(self) -> None:
         """On a terminal, let what comes next start on a fresh line."""
@@ -79,6 +95,12 @@ class Capture:
 
     def show(self, result: Value | TextStream) -> None:
         self._items.append(result.read() if isinstance(result, TextStream) else result)
+
+    def harmless(self, text: str) -> str:
+        return text
+
+    def show_patch(self, patch: str) -> None:
+        self.show(patch)
 
     def take(self) -> tuple[list[Value], Value]:
         """What was printed before a final object, which cannot be joined to it, and the value."""

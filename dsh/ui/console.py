@@ -82,18 +82,28 @@ class UserTerminal:
 
     def choose(self, question: str, choices: Sequence[str]) -> str:
         offered = " / ".join(f"[{choice[0]}]{choice[1:]}" for choice in choices)
-        with self._taken() as keyboard:
-            termios.tcflush(keyboard, termios.TCIFLUSH)  # keys typed ahead were not an answer to this
-            self._display.say(self._display.styled("? " + spelled_out(question), "1;33"))
-            while True:
-                write_fully(STDERR, f"  {offered}: ".encode())
-                line = os.read(keyboard, 1024)
-                if not line.endswith(b"\n"):
-                    write_fully(STDERR, b"\n")
-                if not (answer := line.decode(errors="replace").strip().lower()):
-                    return choices[-1]
+        with self._asking(question) as keyboard:
+            while answer := _read_line(keyboard, f"  {offered}: ").lower():
                 if matches := [choice for choice in choices if choice.startswith(answer)]:
                     return matches[0]
+            return choices[-1]
+
+    def ask(self, question: str, hidden: bool = False) -> str:
+        with self._asking(question, echo=not hidden) as keyboard:
+            return _read_line(keyboard, "  ❯ ")
+
+    @contextmanager
+    def _asking(self, question: str, echo: bool = True) -> Iterator[int]:
+        with self._taken() as keyboard:
+            settings, cooked = termios.tcgetattr(keyboard), termios.tcgetattr(keyboard)
+            cooked[0] |= termios.ICRNL
+            cooked[3] = cooked[3] & ~termios.ECHO | termios.ICANON | (termios.ECHO if echo else termios.ECHONL)
+            try:
+                termios.tcsetattr(keyboard, termios.TCSAFLUSH, cooked)  # keys typed ahead were not an answer to this
+                self._display.say(self._display.styled("? " + spelled_out(question).replace("\n", "\n  "), "1;33"))
+                yield keyboard
+            finally:
+                termios.tcsetattr(keyboard, termios.TCSANOW, settings)
 
     @contextmanager
     def _taken(self) -> Iterator[int]:
@@ -109,3 +119,11 @@ class UserTerminal:
                     yield keyboard
             finally:
                 os.close(keyboard)
+
+
+def _read_line(keyboard: int, prompt: str) -> str:
+    write_fully(STDERR, prompt.encode())
+    line = os.read(keyboard, 4096)
+    if not line.endswith(b"\n"):
+        write_fully(STDERR, b"\n")
+    return line.decode(errors="replace").strip()

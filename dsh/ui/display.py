@@ -24,6 +24,7 @@ class Display:
         self.before_writing: Callable[[], None] = lambda: None  # progress folds itself up
         self._above_prompt: Callable[[bytes], None] | None = None
         self._lent = 0
+        self._live: dict[str, list[str]] = {"reply": [], "progress": [], "typing": []}
         self._live_lines = 0
         self._mid_line = False
 
@@ -60,13 +61,21 @@ class Display:
             if self._mid_line:
                 self._write_to_terminal(min(self.on_terminal), b"\n")
 
-    def draw_live(self, lines: list[str]) -> None:
-        """Each line must fit the width."""
-        with self.lock, suppress(OSError):
-            if lines:
-                self.fresh_line()
-            erase = f"\x1b[{self._live_lines}F\x1b[J" if self._live_lines else ""
-            self._live_lines = len(lines)
+    def show_live(self, part: str, lines: list[str]) -> None:
+        """Set one of the live region's parts. Each line must fit the width."""
+        with self.lock:
+            if lines != self._live[part]:
+                self._live[part] = lines
+                if lines and self.is_free and self.can_redraw:
+                    self.fresh_line()
+                self._draw_live()
+
+    def _draw_live(self, erase_only: bool = False) -> None:
+        shown = self.is_free and self.can_redraw and not (erase_only or self._mid_line)
+        lines = [line for part in self._live.values() for line in part][1 - self.size()[0] :] if shown else []
+        erase = f"\x1b[{self._live_lines}F\x1b[J" if self._live_lines else ""
+        self._live_lines = len(lines)
+        with suppress(OSError):
             write_fully(STDERR, encode(erase + "".join(line + "\n" for line in lines)))
 
     @contextmanager
@@ -74,9 +83,9 @@ class Display:
         """Something else has the screen: the prompt, a question or a container."""
         with self.lock:
             self.before_writing()
-            self.draw_live([])
             self.fresh_line()
             self._lent += 1
+            self._draw_live()
             earlier, self._above_prompt = self._above_prompt, above_prompt
         try:
             yield
@@ -88,10 +97,11 @@ class Display:
     def _write_to_terminal(self, descriptor: int, data: bytes) -> None:
         if self._above_prompt is not None and descriptor in self.on_terminal:
             return self._above_prompt(data)
-        self.draw_live([])
+        self._draw_live(erase_only=True)
         write_fully(descriptor, data)
         if descriptor in self.on_terminal:
             self._mid_line = not data.endswith(b"\n")
+        self._draw_live()
 
 
 def write_fully(descriptor: int, data: bytes) -> None:

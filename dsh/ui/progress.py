@@ -19,11 +19,11 @@ _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _MARKS = {"done": ("✔", "32"), "cached": ("✔", "2"), "failed": ("✘", "31"), "cancelled": ("✘", "33")}
 
 
-def show_notice(display: Display, event: Event) -> None:
-    if event.kind == "notice":
+def show_notice(display: Display, event: Event, notes_too: bool) -> None:
+    if event.kind == "notice" or (event.kind == "note" and notes_too):
         with display.lock:
             display.before_writing()
-            display.say(display.styled(without_controls(event.text), "33"))
+            display.say(display.styled(without_controls(event.text), "33" if event.kind == "notice" else "2"))
 
 
 def _ending(activity: Activity) -> str:
@@ -68,7 +68,6 @@ class LiveProgress:
         self._outcomes: list[str] = []
         self._since = 0.0
         self._drawing = False
-        self._replying = False  # a model's words are arriving, and a frame would break their lines
         display.before_writing = self._fold
 
     def __call__(self, event: Event) -> None:
@@ -93,7 +92,8 @@ class LiveProgress:
 
     def _end(self, activity: Activity) -> None:
         del self._running[activity]
-        self._replying = self._replying and activity.kind != "model"
+        if not self._running:
+            self._display.show_live("progress", [])
         if activity.kind == "tool":  # what the agent did stays on the screen
             self._outcomes.clear()
             self._recent.clear()
@@ -104,7 +104,6 @@ class LiveProgress:
 
     def _fold(self) -> None:
         """Replace the finished steps with one line."""
-        self._replying = any(activity.kind == "model" for activity in self._running)
         outcomes, last = self._outcomes, self._recent[-1] if self._recent else None
         if last is None or last.ended is None or self._running:
             return
@@ -120,14 +119,13 @@ class LiveProgress:
         while True:
             time.sleep(_FRAME_SECONDS)
             with self._display.lock:
-                if self._display.is_free:
-                    self._display.draw_live(self._frame())
+                self._display.show_live("progress", self._frame())
                 if not self._running:
                     self._drawing = False
                     return
 
     def _frame(self) -> list[str]:
-        if not self._running or self._replying:
+        if not self._running:
             return []
         rows, width = self._display.size()
         lines = [self._line(activity, 0, width) for activity in self._recent]

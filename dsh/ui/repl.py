@@ -19,6 +19,7 @@ from dsh.shell.shell import Shell
 from dsh.ui.display import Display
 from dsh.ui.history import ProjectHistory
 from dsh.ui.safe_text import fit
+from dsh.ui.type_ahead import TypeAhead
 
 _STYLE = {
     "folder": "ansiblue bold",
@@ -33,6 +34,7 @@ class Repl:
     def __init__(self, shell: Shell, display: Display) -> None:
         self._shell, self._display = shell, display
         self._project: str | None = None
+        self.type_ahead = TypeAhead(display, self._message_in)
 
     def run(self) -> None:
         self._display.say(
@@ -72,7 +74,16 @@ class Repl:
                 above.write(data.decode(errors="replace"))
 
             with self._display.lent(show):
-                return self._editor.prompt()
+                if self.type_ahead.lines:
+                    return self._editor.prompt(default=self.type_ahead.lines.pop(0), accept_default=True)
+                unfinished, self.type_ahead.unfinished = self.type_ahead.unfinished, ""
+                return self._editor.prompt(default=unfinished)
+
+    def _message_in(self, text: str) -> str | None:
+        """What a line says to the agent; None if it is for the shell."""
+        if text.startswith("> "):
+            return text[2:]
+        return text if self._shell.prompt_mode and not re.match(r"!|>\s*$|\.[a-z]+(\s|$)", text) else None
 
     def _enter(self, text: str) -> None:
         shell = self._shell
@@ -81,12 +92,10 @@ class Repl:
                 return
             if text.strip() in (">", "!"):
                 shell.prompt_mode = text.strip() == ">"
-            elif not shell.prompt_mode or re.match(r"\.[a-z]+(\s|$)", text):
-                shell.run_line(text)
-            elif text.startswith("!"):
-                shell.run_line(text[1:])
+            elif shell.prompt_mode and (message := self._message_in(text)) is not None:
+                shell.run_prompt(message)
             else:
-                shell.run_prompt(text.removeprefix("> "))
+                shell.run_line(text.removeprefix("!") if shell.prompt_mode else text)
         finally:
             self._history.flush(discard=shell.last_line_was_private)
 

@@ -38,7 +38,7 @@ class HostReader:
         real = os.path.realpath(path)
         try:
             if selection.gitignore:
-                selection = _with_checkout_rules(selection, real)
+                selection = with_checkout_rules(selection, real)
             root = self._read_folder(real, "", selection, EMPTY._replace(mtime=os.stat(real).st_mtime_ns))
         except OSError as error:
             raise _unreadable(path if error.filename == real else error.filename, error, "directory") from error
@@ -144,7 +144,7 @@ def checkout_root(folder: str) -> str | None:
     return folder
 
 
-def _with_checkout_rules(selection: Selection, folder: str) -> Selection:
+def with_checkout_rules(selection: Selection, folder: str) -> Selection:
     """The rules that reach a folder from above it in its git checkout."""
     root = checkout_root(folder)
     if root is None:

@@ -29,7 +29,9 @@ _PROGRESS_STEP = 512 * 1024
 
 def pull_image(workshop: Workshop, parameters: Mapping[str, Any], channel: Channel) -> object:
     def credentials(registry: str) -> Credentials | None:
-        found = parameters["logins"].get(registry) or channel.peer.call("credentials", registry, channel.cancellation)
+        found = parameters["logins"].get(registry)  # an empty one means anonymous
+        if found is None:
+            found = channel.peer.call("credentials", registry, channel.cancellation)
         return Credentials(*found) if found else None
 
     reference, platform, mirror = Reference.parse(parameters["reference"]), parameters["platform"], parameters["mirror"]

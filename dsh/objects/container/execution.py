@@ -93,6 +93,7 @@ def with_exec(
     assert output is not None
     if not run.accepts(outcome.status):
         failure = _failure(ctx, self, run, outcome.status, output)
+        failure.output = output
         if ctx.session.settings.debug and ctx.session.console is not None and not ctx.caller.scope:
             ctx.events.notice(f"{failure.detail}\n{failure.message}. This shell is in what it left.".lstrip())
             with suppress(DshError):  # the step's own failure is the one to report
@@ -123,7 +124,7 @@ def output_tail(ctx: Context, output: Output, lines: int = _TAIL_LINES) -> str:
     return "\n".join(decode(b"".join(pieces)[-_TAIL_BYTES:]).rstrip("\n").split("\n")[-lines:])
 
 
-def _failure(ctx: Context, container: Container, run: Run, status: int, output: Output) -> DshError:
+def _failure(ctx: Context, container: Container, run: Run, status: int, output: Output) -> CommandFailed:
     program = ctx.session.masker.mask(quote(run.args[0]))[:80]
     if status == 0:
         return CommandFailed(f"`{program}` succeeded, but was expected to fail", "Remove `--expect FAILURE`.")

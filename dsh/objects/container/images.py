@@ -15,8 +15,18 @@ from dsh.objects.scalars import Platform
 from dsh.objects.secret.values import Secret, reveal
 from dsh.schema.context import Context
 from dsh.schema.declare import Lazy, conversion, function
-from dsh.schema.errors import DshError
+from dsh.schema.effects import HOST_NETWORK, SECRETS
+from dsh.schema.errors import DshError, Refused
 
+_PUBLIC_REGISTRIES = (
+    "docker.io",
+    "gcr.io",
+    "ghcr.io",
+    "mcr.microsoft.com",
+    "public.ecr.aws",
+    "quay.io",
+    "registry.k8s.io",
+)
 PARAMETERS = {"address": "The registry, such as ghcr.io, or the address of an image in it."}
 
 
@@ -36,11 +46,19 @@ def from_image(self: Container, ctx: Context, address: str) -> Container:
     address: Such as alpine, node:22 or ghcr.io/owner/app@sha256:….
     """
     reference = Reference.parse(address)
-    logins = {
+    policy, action = ctx.session.policy, f"from {reference}"
+    if reference.registry not in _PUBLIC_REGISTRIES and not policy.permits(ctx.caller, HOST_NETWORK, action):
+        message = (
+            f"`from` would reach {reference.registry} from the host's network, which the {ctx.caller.kind} may not do"
+        )
+        raise Refused(message, f"`dsh --allow {HOST_NETWORK}` permits it.")
+    logins: dict[str, tuple[str, ...]] = {
         registry: (username, reveal(ctx, secret).rstrip("\r\n"))
         for registry, (username, secret) in self.logins.items()
         if registry == reference.registry
     }
+    if ctx.caller.scope and SECRETS not in ctx.session.settings.allow:
+        logins.setdefault(reference.registry, ())  # not the user's own
     image = ctx.session.part(Engine).pull(str(reference), self.platform, logins, ctx.cancellation, ctx.activity)
     mounts = tuple(mount for mount in self.mounts if not mount.hidden)
     try:

@@ -25,13 +25,16 @@ def request_for(
             key += "+"
         return key
 
+    # Another caller must not be able to poison the user's cache volumes or, by a variable outside the key, steps.
+    unkeyed = {} if ctx.caller.scope else container.volatile_env
+    env = {**container.env, **container.volatile_env} if ctx.caller.scope else container.env
     mounts = [
         requests.Mount(
             mount.path,
             mount.kind,
             mount.source,
             mount.read_only,
-            key_for(mount.secret) if mount.secret else mount.key,
+            key_for(mount.secret) if mount.secret else mount.key + ctx.caller.scope,
             mount.sharing,
             mount.size,
             mount.owner,
@@ -42,12 +45,12 @@ def request_for(
     run = Run(
         container.root,
         list(args),
-        env=sorted(container.env.items()),
+        env=sorted(env.items()),
         workdir=container.absolute("."),
         user=container.user,
         mounts=mounts,
         secret_env=[(name, key_for(secret)) for name, secret in sorted(container.secret_env.items())],
-        volatile_env=sorted(container.volatile_env.items()),
+        volatile_env=sorted(unkeyed.items()),
         network=_network(ctx, args),
         privileged=privileged,
     )

@@ -42,10 +42,12 @@ class RecipeWriter(Style):
         private: Mapping[str, str],
         own_name: str = "",
         pin_images: bool = False,
+        in_script: bool = False,
     ) -> None:
         self.base = base
         self._ctx, self._objects, self._texts, self._private = ctx, objects, texts, private
         self._own_name, self._pin_images = own_name, pin_images
+        self._barred = (effects.INTERACT, effects.MODEL) if in_script else NEVER_IN_A_FILE
         self.used: set[str] = set()
         self.records: list[Record] = []  # those that the recipe spells out
         self.pinned_an_image = False
@@ -111,7 +113,7 @@ class RecipeWriter(Style):
                     raise _holds_a_secret()
                 self.has_credential |= looks_like_credential(rest, label)
         for record in self.records:
-            if effect := next((each for each in NEVER_IN_A_FILE if each in record.own_effects), None):
+            if effect := next((each for each in self._barred if each in record.own_effects), None):
                 kind = DshError if effect == effects.START else NoRecipe
                 raise kind(f"its recipe {effects.WORDING[effect]}", "Save the value that it was made from.")
             if record.is_opaque:

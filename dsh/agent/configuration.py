@@ -1,0 +1,44 @@
+"""Read the agent's settings from the shell's variables and the environment."""
+
+from __future__ import annotations
+
+from dsh.agent.messages import Provider
+from dsh.agent.providers import choose_provider
+from dsh.objects.secret.references import is_reference
+from dsh.schema.context import Context
+from dsh.schema.effects import USER
+from dsh.schema.errors import DshError
+from dsh.schema.records import Record
+from dsh.schema.values import encode, type_of, with_article
+
+
+def provider_for(ctx: Context, model: str) -> Provider:
+    settings = ctx.session.settings
+    return choose_provider(lambda name: setting(ctx, name), model or settings.model, settings.effort)
+
+
+def setting(ctx: Context, name: str) -> str:
+    """A shell variable wins over the environment. It may be a Secret, or a reference to one."""
+    ctx = ctx.replace(caller=USER, guard=None)
+    variable = ctx.bindings.lookup(name) if ctx.bindings else None
+    value = variable.value if variable else ctx.environment(name) or ""
+    if isinstance(value, str) and is_reference(value.strip()):
+        value = ctx.call(None, "secret", {"uri": value.strip()})
+    if isinstance(value, Record) and value.type == "Secret":
+        value = ctx.call(value, "plaintext")
+    if not isinstance(value, str | int):
+        raise DshError(f"${name} is {with_article(type_of(value))}", "Set it to text or a Secret.")
+    text = str(value).strip()
+    if name.endswith("_KEY") and len(text) >= 16:  # shorter ones are placeholders for local servers
+        ctx.session.masker.add(encode(text))
+    return text
+
+
+def number_setting(ctx: Context, name: str, default: float) -> float:
+    text = setting(ctx, name)
+    try:
+        if (number := float(text or default)) > 0:
+            return number
+    except ValueError:
+        pass
+    raise DshError(f"{name} is not a positive number", f"Set it to one, or unset it for {default:g}.")

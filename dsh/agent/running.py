@@ -1,0 +1,45 @@
+"""Run an LLM value on its own Env."""
+
+from __future__ import annotations
+
+from contextlib import closing
+
+from dsh.agent.configuration import provider_for
+from dsh.agent.conversation import Conversation
+from dsh.agent.display import Audience
+from dsh.agent.log import Log
+from dsh.agent.scope import Owner, Scope
+from dsh.agent.state import LLM
+from dsh.agent.turn import Turn
+from dsh.schema.context import Context
+from dsh.schema.events import Activity
+
+
+class _Progress(Audience):
+    """A script's standard output is for its results, so the model's words go with the progress."""
+
+    def __init__(self, activity: Activity) -> None:
+        self._activity = activity
+
+    def show(self, text: str) -> None:
+        self._activity.write(text.encode())
+
+    def end_reply(self) -> None:
+        self._activity.write(b"\n")
+
+
+def run_on_env(ctx: Context, llm: LLM, one_step: bool = False) -> LLM:
+    with (
+        closing(provider_for(ctx, llm.model)) as provider,
+        closing(Log.start(ctx, "llm")) as log,
+        ctx.events.activity(f"llm {provider.model}", parent=ctx.activity) as activity,
+    ):
+        ctx = ctx.replace(activity=activity)
+        conversation = Conversation(ctx, llm, log)
+        if llm.messages:
+            conversation.replace_history(llm.messages)
+        conversation.announce("ready")
+        Turn(ctx, provider, conversation, Scope(ctx, llm, Owner()), _Progress(activity)).run(
+            llm.prompts, one_step=one_step
+        )
+        return conversation.llm

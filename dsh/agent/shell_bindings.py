@@ -1,0 +1,159 @@
+"""The shell's variables as the agent has them: which it is given, and what becomes of those that it changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from dsh.agent.edits import EDITABLE, WORKSPACE, Edits, workspace_recipe
+from dsh.agent.scope import Owner
+from dsh.objects.env import Binding, Env
+from dsh.schema.context import Context
+from dsh.schema.effects import AGENT, SENSITIVE
+from dsh.schema.errors import Cancelled, DshError
+from dsh.schema.records import Record, effects_of, walk
+from dsh.schema.settings import is_setting
+from dsh.schema.values import Value, type_of
+from dsh.shell import variables as origins
+from dsh.shell.variables import Slot, Variables, is_name
+
+_SHELLS_OWN = frozenset({"_", "agent", "HOME", "IFS", "OLDPWD", "PWD"})
+_WORKSPACE_PURPOSE = "The project's files. Edit them here; the user reviews and applies your changes."
+
+
+class ShellBindings(Owner):
+    """It lasts as long as the conversation; `begin` points it at the shell that is taking a turn."""
+
+    keeps_types = False
+
+    def __init__(self) -> None:
+        self.granted: dict[str, Value] = {}  # a grant is for a value: rebinding the name withholds it again
+        self.edits: dict[str, Edits] = {}
+        self.changed: dict[str, Value] = {}  # in this turn
+        self.on_change: Callable[[str], None] = lambda name: None
+        self._before: dict[str, tuple[Slot, Edits | None]] = {}
+
+    def attach(self, ctx: Context) -> None:
+        assert isinstance(ctx.bindings, Variables), "the agent works on a shell's variables"
+        self._ctx, self.variables = ctx, ctx.bindings
+        for name, edits in list(self.edits.items()):
+            self._follow_user(name, edits)
+
+    def begin(self, ctx: Context) -> tuple[Env, list[str]]:
+        """Read the host again. Returns the agent's Env, and what it should be told of the user's edits."""
+        self.attach(ctx)
+        self.changed, self._before = {}, {}
+        ctx.session.evaluator.forget_host()
+        self._offer_workspace()
+        notes = [note for name in list(self.edits) if (note := self._refresh(name))]
+        inputs = {name: binding for name in self.variables.names() if (binding := self._given(name))}
+        return Env(inputs, {}, privileged=True, writable=True), notes
+
+    def may_bind(self, name: str) -> bool:
+        """A name that the agent cannot read is not its to overwrite or to shadow."""
+        slot = self.variables.slot(name)
+        if not is_name(name) or name in _SHELLS_OWN or is_setting(name) or slot.readonly or slot.exported:
+            return False
+        return name not in self._ctx.session.environ if slot.value is None else self._given(name) is not None
+
+    def mention(self, name: str) -> Binding | None:
+        if name not in _SHELLS_OWN and (variable := self.variables.lookup(name)):
+            self.granted[name] = variable.value
+            self.on_change(name)
+        return self._given(name)
+
+    def bound(self, name: str, value: Value, before: Value) -> None:
+        slot = self.variables.slot(name)
+        self._before.setdefault(name, (slot, self.edits.get(name)))
+        source = slot.known_value
+        if not isinstance(value, Record) or not isinstance(source, Record) or source.type != value.type:
+            self.edits.pop(name, None)
+        elif value.type in EDITABLE:
+            base = before if isinstance(before, Record) else source
+            self.edits[name] = (self.edits.get(name) or Edits.start(self._ctx, source, base))._replace(current=value)
+        self.variables.bind(name, value, AGENT)
+        self.granted[name] = self.changed[name] = value
+        self.on_change(name)
+
+    def undo(self) -> list[str]:
+        """Put back what the last turn changed, except what the user has assigned since."""
+        names = [name for name in self._before if self.variables.slot(name).origin == origins.AGENT]
+        for name in names:
+            slot, earlier = self._before[name]
+            self.variables.put(name, slot, keep_environment=True)
+            if name in self.edits and (earlier is not None or self.edits[name].base == self.edits[name].current):
+                # Against the base as it now is, so that changes which were applied show as their reverse.
+                start = earlier.current if earlier else self._ctx.pin(self.edits[name].source)
+                self.edits[name] = self.edits[name]._replace(current=start)
+            else:
+                self.edits.pop(name, None)
+            self.on_change(name)
+        self._before = {}
+        return names
+
+    def _given(self, name: str) -> Binding | None:
+        try:
+            variable = self.variables.lookup(name)
+        except Cancelled:
+            raise
+        except DshError:
+            return None  # a file's binding that cannot be built
+        if variable is None or name in _SHELLS_OWN or variable.value is None:
+            return None
+        withheld = name.startswith("_") or is_setting(name) or effects_of(variable.value) & SENSITIVE
+        if withheld and self.granted.get(name) != variable.value:
+            return None
+        return Binding(name, type_of(variable.value), variable.value, variable.description)
+
+    def _follow_user(self, name: str, edits: Edits) -> None:
+        """What the user builds on the agent's value is a further edit. Any other value starts afresh."""
+        slot = self.variables.slot(name)
+        value = slot.known_value
+        if (
+            value == edits.current
+            or (name == WORKSPACE and slot.origin == origins.AGENT)
+            or (name == WORKSPACE and value is None)
+        ):
+            if name == WORKSPACE:
+                self._set(name, edits.current)  # a turn in `$(…)` may have moved it
+        elif isinstance(value, Record) and value.type == edits.current.type and edits.current in walk(value):
+            self.edits[name] = edits._replace(current=value)
+        else:
+            del self.edits[name]
+
+    def _offer_workspace(self) -> None:
+        recipe, edits = workspace_recipe(self._ctx), self.edits.get(WORKSPACE)
+        if edits is not None and edits.folder != self._ctx.project and not edits.changes(self._ctx):
+            del self.edits[WORKSPACE]
+            self.variables.unset(WORKSPACE)
+        if recipe is not None and self.variables.slot(WORKSPACE).value is None:
+            self.edits[WORKSPACE] = Edits.start(self._ctx, recipe, self._ctx.pin(recipe))
+            self._set(WORKSPACE, self.edits[WORKSPACE].current)
+
+    def _refresh(self, name: str) -> str:
+        edits = fresh = self.edits[name]
+        conflicts: list[str] = []
+        if name == WORKSPACE:
+            fresh, conflicts = edits.refreshed(self._ctx)
+        else:
+            with suppress(DshError):  # a Container whose steps now fail stays as the agent left it
+                fresh, conflicts = edits.refreshed(self._ctx)
+        if fresh == edits:
+            return ""
+        self.edits[name] = fresh
+        if self.granted.get(name) == edits.current:
+            self.granted[name] = fresh.current
+        self._set(name, fresh.current)
+        if conflicts:
+            self._ctx.events.notice(f"Your edits conflict with the agent's in {', '.join(conflicts)}; it is told so.")
+        clashes = f" They conflict with yours, so look for conflict markers, in: {', '.join(conflicts)}." * bool(
+            conflicts
+        )
+        return f"The files on the user's machine have changed, and ${name} now has those changes.{clashes}"
+
+    def _set(self, name: str, value: Value) -> None:
+        old = self.variables.slot(name)
+        if old.value != value:
+            description = _WORKSPACE_PURPOSE if name == WORKSPACE else old.description
+            self.variables.put(name, Slot(value, origins.AGENT, description=description))
+            self.on_change(name)

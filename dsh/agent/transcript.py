@@ -1,0 +1,19 @@
+"""A conversation as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from dsh.agent.messages import Message, Reply, UserMessage
+
+
+def entries(messages: Iterable[Message]) -> Iterator[str]:
+    for message in messages:
+        if isinstance(message, UserMessage):
+            yield f"user: {message.text}"
+        elif isinstance(message, Reply):
+            if message.text.strip():
+                yield f"model: {message.text}"
+            yield from (f"call: {call.name} {call.arguments}" for call in message.calls)
+        else:
+            yield f"{'error' if message.failed else 'result'}: {message.text}"

@@ -1,0 +1,73 @@
+"""Show the model's replies: as Markdown on a terminal, and as they are anywhere else."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from dsh.agent.display import Audience
+from dsh.ui.display import Display
+from dsh.ui.safe_text import fit
+from dsh.ui.type_ahead import TypeAhead
+
+_FENCE = re.compile(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
+_BLOCK_END = re.compile(r"\n[ \t]*\n(?=\S)")
+_OPEN_LINES = 8
+
+
+class Replies(Audience):
+    """A block is rendered once it is whole. Until then it shows, as plain text, in the live region."""
+
+    def __init__(self, display: Display, descriptor: int) -> None:
+        self._display, self._descriptor = display, descriptor
+        self._markdown = display.can_redraw and descriptor in display.on_terminal
+        self._open = ""
+        self.type_ahead: TypeAhead | None = None
+
+    def show(self, text: str) -> None:
+        if not self._markdown:
+            self._open = text
+            return self._display.write(self._descriptor, text.encode())
+        self._open += text
+        ends = [
+            end for end in _BLOCK_END.finditer(self._open) if len(_FENCE.findall(self._open, 0, end.start())) % 2 == 0
+        ]
+        if ends:
+            whole, self._open = self._open[: ends[-1].start()], self._open[ends[-1].end() :]
+            self._render(whole, "\n")
+        width = self._display.size()[1] - 1
+        lines = [part for line in self._open.split("\n")[-_OPEN_LINES:] for part in textwrap.wrap(line, width) or [""]]
+        self._display.show_live("reply", [fit(line, width) for line in lines[-_OPEN_LINES:]])
+
+    def end_reply(self) -> None:
+        rest, self._open = self._open, ""
+        if self._markdown:
+            self._display.show_live("reply", [])
+            self._render(rest, "")
+        elif not rest.endswith("\n"):
+            self._display.write(self._descriptor, b"\n")
+
+    def typed_messages(self) -> list[str]:
+        return self.type_ahead.take_messages() if self.type_ahead else []
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        with self.type_ahead.listening() if self.type_ahead else nullcontext():
+            yield
+
+    def _render(self, text: str, ending: str) -> None:
+        from markdown_it import MarkdownIt
+        from rich.console import Console
+        from rich.markdown import Markdown
+
+        colours = "standard" if self._display.coloured else None
+        console = Console(width=self._display.size()[1], force_terminal=True, color_system=colours)  # type: ignore[arg-type]
+        with console.capture() as captured:
+            # Markdown would hide <angle brackets> as HTML, and a link's address behind its text.
+            markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+            markdown.parsed = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).parse(text)
+            console.print(markdown)
+        lines = (re.sub(r" +(?=(?:\x1b\[0m)?$)", "", line) for line in captured.get().strip("\n").split("\n"))
+        self._display.write(self._descriptor, ("\n".join(lines) + "\n" + ending).encode())

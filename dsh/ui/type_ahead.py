@@ -1,0 +1,88 @@
+"""What the user types while the agent works: a message for it, or input for the next prompt."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+import select
+import termios
+import threading
+import tty
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from dsh.ui.display import Display
+from dsh.ui.safe_text import fit, without_controls
+
+_POLL_SECONDS = 0.03
+_KEY = re.compile(r"\x1b(?:\[[0-?]*[@-~]|O?.)?|.", re.DOTALL)
+
+
+class TypeAhead:
+    """`message_in` gives a line's text for the agent, or None if the line is for the shell."""
+
+    def __init__(self, display: Display, message_in: Callable[[str], str | None]) -> None:
+        self._display, self._message_in = display, message_in
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._messages: list[str] = []
+        self.lines: list[str] = []  # for the shell, once the turn is over
+        self.unfinished = ""
+
+    def take_messages(self) -> list[str]:
+        with self._display.lock:
+            messages, self._messages = self._messages, []
+        return messages
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread() or not self._display.is_free:
+            yield  # a job's turn, while the prompt has the keyboard
+            return
+        settings, over = termios.tcgetattr(0), threading.Event()
+        listener = threading.Thread(target=self._listen, args=(over,), daemon=True)
+        try:
+            tty.setcbreak(0, termios.TCSANOW)
+            listener.start()
+            yield
+        finally:
+            over.set()
+            if listener.is_alive():
+                listener.join()
+            self._display.show_live("typing", [])
+            with suppress(termios.error):
+                termios.tcsetattr(0, termios.TCSANOW, settings)
+            # A message that came too late, or that Ctrl-C overtook, waits at the prompt unsent.
+            self.unfinished = " ".join(filter(None, [*(f"> {each}" for each in self.take_messages()), self.unfinished]))
+
+    def _listen(self, over: threading.Event) -> None:
+        with suppress(OSError):
+            while not over.is_set():
+                waiting = select.select([0], [], [], _POLL_SECONDS)[0]
+                with self._display.lock:
+                    if waiting and self._display.is_free and select.select([0], [], [], 0)[0]:
+                        if not (data := os.read(0, 4096)):
+                            return
+                        self._type(self._decoder.decode(data))
+                        continue
+                if waiting:
+                    over.wait(_POLL_SECONDS)  # a question has the keyboard
+
+    def _type(self, keys: str) -> None:
+        for key in _KEY.findall(keys):
+            if key in "\r\n":
+                self._enter(self.unfinished)
+            elif key in "\x7f\b\x15":
+                self.unfinished = "" if key == "\x15" else self.unfinished[:-1]
+            else:
+                self.unfinished += without_controls(key) if len(key) == 1 else ""
+        width = self._display.size()[1] - 3
+        self._display.show_live("typing", [f"❯ {fit(self.unfinished[-width:], width)}"] if self.unfinished else [])
+
+    def _enter(self, line: str) -> None:
+        self.unfinished = ""
+        if (message := self._message_in(line)) is None:
+            self.lines += [line] if line.strip() else []
+        elif message.strip():
+            self._messages.append(message)
+            self._display.say(self._display.styled(f"❯ {message}  (goes with the next request)", "2"))
