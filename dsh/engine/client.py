@@ -15,6 +15,7 @@ from dsh.engine.files.blobs import Blobs
 from dsh.engine.files.entries import Entry
 from dsh.engine.files.trees import Trees
 from dsh.engine.ids import expected_mapping, find_program
+from dsh.engine.output_log import OutputLog
 from dsh.engine.requests import Image, Outcome, Output, Run, image_key
 from dsh.engine.scratch import Scratch
 from dsh.engine.store import Store, key_of
@@ -93,9 +94,28 @@ class Engine:
         }
         return Outcome.from_data(self._peer().call("run", parameters, cancellation, _reporter(activity)))
 
-    def open_terminal(self, run: Run, secrets: Mapping[str, str], size: tuple[int, int], keep: bool = False) -> Channel:
+    def open_step(self, run: Run, secrets: Mapping[str, str]) -> Channel:
+        """As `run`, without waiting. The channel takes `signal`, `snapshot` and `keep`."""
+        settings = self._session.settings
+        options = {"reuse": not settings.no_cache, "watched": True, "keep_failed": settings.debug, "live": True}
+        return self._peer().open("run", self._parameters(run, secrets) | options)
+
+    def is_cached(self, run: Run) -> bool:
+        return not self._session.settings.no_cache and bool(self._store.result(run.key(self._ids, self.runtime)))
+
+    def new_log(self) -> OutputLog:
+        return OutputLog(self._scratch.new_path)
+
+    def replay(self, output: Output) -> tuple[Iterator[bytes], Iterator[bytes], Iterator[bytes]]:
+        """Both streams together, standard output, and standard error."""
+        return self.interleaved(output), self.blobs.chunks(output.stdout), self.blobs.chunks(output.stderr)
+
+    def open_terminal(
+        self, run: Run, secrets: Mapping[str, str], size: tuple[int, int], keep: bool = False, live: bool = False
+    ) -> Channel:
         """The channel takes `input`, `resize` and `signal`, gives `output`, and ends with an Outcome's data."""
-        return self._peer().open("terminal", self._parameters(run, secrets) | {"size": size, "keep": keep})
+        options = {"size": size, "keep": keep, "live": live}
+        return self._peer().open("terminal", self._parameters(run, secrets) | options)
 
     def pin(self, data: object, entries: Sequence[Entry]) -> str:
         """Keep plain data, and the files that it names, under an id that follows from the data."""

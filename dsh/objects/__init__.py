@@ -20,7 +20,7 @@ _MODULES = (
     "cache_volume",
     "address",
     "container.metadata",
-    "terminal",
+    "terminal.opening",
     "changeset.state",
     "changeset.reading",
     "changeset.merging",

@@ -1,0 +1,1 @@
+"""Stream: a program's output as a log with offsets."""

@@ -1,0 +1,1 @@
+"""Terminal: a program that runs in a container while the shell goes on."""
