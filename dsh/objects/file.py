@@ -186,7 +186,7 @@ def export(self: File, ctx: Context, path: HostPath, *, allow_parent_dir_path: b
     allow_parent_dir_path: If the path is a folder, write the file into it.
     """
     writer = ctx.session.part(Engine).host_writer(ctx.cancellation)
-    if not os.path.isdir(path):
+    if not os.path.isdir(path) and not path.endswith("/"):
         writer.file(self.entry, os.path.realpath(path))
         return path
     if not allow_parent_dir_path:

@@ -217,7 +217,9 @@ class Context:
         result = self.evaluate(record)
         if isinstance(result, TextStream):
             kind = Revealed if REVEAL in record.effects else String
-            return TextStream(lambda: mask_chunks(self.session.masker, result.chunks()), kind)
+            return TextStream(
+                lambda: mask_chunks(self.session.masker, result.chunks(), lambda: self._warn(record)), kind
+            )
         return self._as_value(record, record.type, result)
 
     def evaluate(self, record: Record) -> Any:
@@ -232,6 +234,11 @@ class Context:
     def pin(self, record: Record) -> Record:
         return record if record.pinned is not None else record.pin(self.evaluate(record))
 
+    def _warn(self, record: Record) -> None:
+        """The text may be on its way to a file, where a silent change would be damage."""
+        if not self.caller.scope:
+            self.events.notice(f"`{record.function.name}` gave text that holds a secret's value, which became ***.")
+
     def _as_value(self, record: Record, type_name: str, result: Any) -> Value:
         if element := element_type(type_name):
             return [self._as_value(record, element, each) for each in result]
@@ -244,6 +251,8 @@ class Context:
                 return result
             info = self.registry.type(type_name)
             text_type = info.python_type if info is not None and info.python_type else String
+            if (masked := self.session.masker.mask(result)) is not result:
+                self._warn(record)
             # What was made from a secret's value may hold a part of it, which no mask can see.
-            return (Revealed if REVEAL in record.effects else text_type)(self.session.masker.mask(result)[:])
+            return (Revealed if REVEAL in record.effects else text_type)(masked[:])
         return result  # type: ignore[no-any-return]

@@ -46,7 +46,7 @@ def convert_arguments(ctx: Context, function: Function, given: Mapping[str, Valu
                 raise DshError(f"`{function.name}` needs its argument `{parameter.name}`", f"Usage: {function.usage}")
             continue
         try:
-            value = _convert_argument(ctx, parameter, value)
+            value = _convert_argument(ctx, function, parameter, value)
         except DshError as error:
             if type(error) is DshError:
                 error.message = f"argument `{parameter.name}` of `{function.name}`: {error.message}"
@@ -57,10 +57,15 @@ def convert_arguments(ctx: Context, function: Function, given: Mapping[str, Valu
     return arguments
 
 
-def _convert_argument(ctx: Context, parameter: Parameter, value: Value) -> Value:
+def _convert_argument(ctx: Context, function: Function, parameter: Parameter, value: Value) -> Value:
     value = convert(ctx, value, parameter.type)
     if parameter.role == "HostPath" and isinstance(value, str):
-        return host_path(ctx, value)
+        # Where a File is written, a final slash says that a folder is meant.
+        return (
+            host_path(ctx, value).rstrip("/") + "/"
+            if function.receiver == "File" and value[-1:] == "/"
+            else host_path(ctx, value)
+        )
     return value
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from dsh.schema.values import decode, encode
 
@@ -99,10 +99,15 @@ class StreamMasker:
         return shown[repeated:]
 
 
-def mask_chunks(masker: Masker, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    stream = StreamMasker(masker)
-    yield from map(stream.feed, chunks)
-    yield stream.finish()
+def mask_chunks(masker: Masker, chunks: Iterable[bytes], changed: Callable[[], None] = lambda: None) -> Iterator[bytes]:
+    """`changed` is called at the end if anything was masked."""
+    stream, added = StreamMasker(masker), 0
+    for chunk in chunks:
+        yield (shown := stream.feed(chunk))
+        added += shown.count(b"*") - chunk.count(b"*") if masker.secrets else 0
+    yield (shown := stream.finish())
+    if added + shown.count(b"*"):
+        changed()
 
 
 def _forms_of(secret: bytes) -> set[bytes]:

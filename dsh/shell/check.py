@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from dsh.schema.convert import accepts, read_scalar
 from dsh.schema.declare import Function
@@ -59,6 +59,7 @@ class Checker:
         self._registry = registry
         self._folder = folder
         self.errors: list[DshError] = []
+        self.on_call: Callable[[Function], None] = lambda function: None  # may raise
         self._types: dict[str, str] = {}
         self._functions: set[str] = set()
         self._runs_unseen_code = False
@@ -159,6 +160,7 @@ class Checker:
             return None
         else:
             function = found
+        self.on_call(function)
         try:
             self._arguments(function, stage, words[1:], types[1:])
         except DshError as error:

@@ -196,7 +196,7 @@ class Interpreter:
         state = self.state
         if not state.guarded:
             state.status = status
-            if not state.in_function:
+            if not state.in_function or "errtrace" in state.options:
                 self.run_trap("ERR")
             if "errexit" in state.options:
                 raise Exit(status)

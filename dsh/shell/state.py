@@ -18,7 +18,7 @@ from dsh.shell.text import word_text
 from dsh.shell.variables import DOTENV, HOST, OPTION, SHELL, Variables
 from dsh.syntax.nodes import FunctionDefinition
 
-OPTION_LETTERS = {"e": "errexit", "f": "noglob", "u": "nounset", "x": "xtrace", "C": "noclobber"}
+OPTION_LETTERS = {"e": "errexit", "E": "errtrace", "f": "noglob", "u": "nounset", "x": "xtrace", "C": "noclobber"}
 TELLING_LENGTH = 8  # text this long that equals a variable's value came from that variable
 OPTIONS = (*OPTION_LETTERS.values(), "pipefail")
 
@@ -106,6 +106,8 @@ class State:
         """The variables that have a new value each time they are read."""
         if name == "agent" and self.shared.agent is not None and not self.loading:
             return self.shared.agent.conversation(self.ctx)
+        if name in ("UID", "EUID"):
+            return str(os.geteuid())
         if name == "RANDOM":
             return str(int.from_bytes(os.urandom(2)) >> 1)
         if name == "SECONDS":

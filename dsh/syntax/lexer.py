@@ -13,7 +13,7 @@ from dsh.syntax.source import Source, Span
 from dsh.syntax.word_lexer import EXPRESSION, REGEX, WordLexer
 
 _WORD_END = r"(?=[ \t\n;&|<>()`]|\Z)"
-_KEYWORD = re.compile(r"(?:if|then|elif|else|fi|while|until|for|do|done|case|esac|function|\[\[|[{}!])" + _WORD_END)
+_KEYWORD = re.compile(r"(?:if|then|elif|else|fi|while|until|for|do|done|case|esac|\[\[|[{}!])" + _WORD_END)
 _IN = re.compile("in" + _WORD_END)
 _ESAC = re.compile("esac" + _WORD_END)
 _NAME = re.compile(r"[A-Za-z_]\w*" + _WORD_END, re.ASCII)
@@ -110,7 +110,8 @@ class Lexer(WordLexer):
         if place is Place.START:
             if character == "(":
                 return self._parenthesis()
-            if head := self.match(_FUNCTION_HEAD):
+            # Without a name after it, `function` is a word: `calls | function`.
+            if head := self.match(_KEYWORD_FUNCTION_HEAD) or self.match(_FUNCTION_HEAD):
                 return self._function_head(head)
         if place is not Place.ARGUMENT and (assignment := self.match(_ASSIGNMENT)):
             self._assignment(assignment)
@@ -246,10 +247,6 @@ class Lexer(WordLexer):
             return self._case_head()
         if keyword == "for":
             return self._for_head()
-        if keyword == "function":
-            if head := self.match(_KEYWORD_FUNCTION_HEAD):
-                return self._function_head(head)
-            raise self.error("this function has no name", "write: name() { …; }", len(keyword))
         if keyword in _OPENERS:
             self.open(_OPENERS[keyword][0], keyword, _OPENERS[keyword][1])
         else:

@@ -88,3 +88,7 @@ def test_a_cached_run_imports_nothing_heavy(dsh):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.stdout == "hi\n"
     assert not imported & {"lark", "inspect", "httpx", "rich", "prompt_toolkit", "dsh.engine.connection"}
+
+
+def test_errtrace_runs_the_trap_inside_functions(dsh):
+    assert dsh.run("set -Eeuo pipefail; trap '.echo caught' ERR; f() { false; }; f").stdout == "caught\n"

@@ -3,7 +3,7 @@
 import pytest
 
 from dsh.cli.assembly import CATALOG
-from dsh.schema.effects import INTERACT, MODEL
+from dsh.schema.effects import INTERACT
 from dsh.schema.registry import Registry
 from dsh.schema.values import ROOT
 from tests.support.command import Dsh
@@ -23,11 +23,19 @@ def shared_dsh(registry, tmp_path_factory):
     dsh.remove_state()
 
 
+def answer_any_example(model, messages):
+    if messages[-1]["content"].startswith("List it."):
+        model.call("run", on="directory", chain=[{"function": "entries"}])
+    else:
+        model.say("Hello.")
+
+
 @pytest.mark.parametrize("receiver", RECEIVERS)
-def test_examples(shared_dsh, receiver):
-    functions = [function for function in FUNCTIONS[receiver] if not function.effects & {INTERACT, MODEL}]
+def test_examples(shared_dsh, scripted_model, receiver):
+    scripted_model.otherwise = answer_any_example
+    functions = [function for function in FUNCTIONS[receiver] if not function.effects & {INTERACT}]
     script = "".join(f"(\n{function.example}\n)\n_printf '\\0'\n" for function in functions)
-    printed = shared_dsh.output(script, "-q", "--no-env").split("\0")[:-1]
+    printed = shared_dsh.output(script, "-q", "--no-env", env=scripted_model.environment).split("\0")[:-1]
     for function, text in zip(functions, printed, strict=True):
         assert text.removesuffix("\n") == function.output or (function.output is None and text), function.example
 

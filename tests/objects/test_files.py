@@ -126,6 +126,7 @@ def test_lines_are_counted_across_chunks(dsh):
         ("host | directory missing", "no directory"),
         ("host | directory /", "whole machine"),
         ("host | file .", "is a directory"),
+        ("file f '' | export new/", "--allow-parent-dir-path"),
         ("file f '' | export .", "--allow-parent-dir-path"),
         ("container | with-mounted-cache /c key | file /c/a", "cache volume"),
         ("container | with-mounted-directory /m $(directory) --read-only | with-new-file /m/a ''", "read-only"),

@@ -227,3 +227,9 @@ def test_builtins_mask_what_they_show_but_not_what_is_kept(dsh):
     result = dsh.run(script, "-q", env={"T": SECRET})
     assert (result.stdout, result.stderr) == ("***\n" * 3 + SECRET, "***\n")
     assert (dsh.folder / "kept").read_text() == SECRET + "\n"
+
+
+def test_masking_a_files_text_is_never_silent(dsh):
+    dsh.write("compose.yml", "image: postgres\n")
+    result = dsh.run("x=$(secret env://T | plaintext); host | file compose.yml | contents > out", env={"T": "postgres"})
+    assert "`contents` gave text that holds a secret's value" in result.stderr

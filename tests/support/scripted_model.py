@@ -30,6 +30,7 @@ class ScriptedModel:
         self.requests: list[dict[str, Any]] = []
         self.headers: list[Mapping[str, str]] = []
         self._replies: deque[Response] = deque()
+        self.otherwise = lambda model, messages: None  # queues a reply when none is waiting
         self._call_numbers = itertools.count(1)
 
     @property
@@ -58,6 +59,8 @@ class ScriptedModel:
         body = json.loads(request.body)
         self.requests.append(body)
         self.headers.append({name.lower(): value for name, value in request.headers.items()})
+        if not self._replies:
+            self.otherwise(self, body["messages"])
         problem = _broken_rule(body["messages"]) or ("" if self._replies else "the script has no reply left")
         return json_response({"error": {"message": problem}}, 400) if problem else self._replies.popleft()
 

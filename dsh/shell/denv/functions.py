@@ -43,6 +43,10 @@ def _read(ctx: Context, file: File) -> list[Binding]:
     given = ctx.record.arguments["from"] if ctx.record else None
     on_host = isinstance(given, Record) and repr(given.function) == "Host.file"
     path = str(given.arguments["path"]) if isinstance(given, Record) and on_host else os.path.join(ctx.cwd, file.name)
+    if file.name.startswith(".env"):
+        raise DshError(
+            f"{file.name} is not in the .denv format", f"Read it with `host | file {file.name} | as-env-file`."
+        )
     document = read_document(decode_source(file.name, encode(read_text(ctx, file))), ctx.registry, None)
     shared = Shared(ctx.cwd, None, interactive=False, cache_folder=None)
     shell = Interpreter(State(shared, ctx, Variables([{}]), Input.of_text(""), {1: Capture(), 2: Capture()}))

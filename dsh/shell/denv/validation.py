@@ -8,6 +8,7 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 from dsh.schema import effects
+from dsh.schema.declare import Function
 from dsh.schema.errors import DshError
 from dsh.schema.policy import NEVER_IN_A_FILE
 from dsh.schema.registry import Registry
@@ -34,6 +35,7 @@ def checked_entries(source: Source, registry: Registry, cache: TreeCache, cache_
     references = [tuple(dict.fromkeys(_references(assignment))) for assignment in assignments]
 
     checker, types = Checker(script, registry, "."), {}
+    checker.on_call = lambda function: _check_effects([function])
     for index in _inputs_first(assignments, references):
         assignment = assignments[index]
         types[index] = checker.assign(assignment, "Secret" if is_secret(assignment) else None) or _plain_type(
@@ -79,9 +81,13 @@ def _check_function(name: str, registry: Registry, span: Span) -> None:
     functions = [found for owner in (ROOT, *registry.types()) if (found := registry.function(owner, name))]
     if not functions and find_builtin(name):
         raise DshError(f"a bindings file may not use `{name}`", "Move this line to a script.", span=span)
+    _check_effects(functions, span)
+
+
+def _check_effects(candidates: list[Function], span: Span | None = None) -> None:
     for effect in NEVER_IN_A_FILE:
-        if functions and all(effect in function.effects for function in functions):
-            message = f"`{name}` {effects.WORDING[effect]}, which a bindings file may not do"
+        if candidates and all(effect in function.effects for function in candidates):
+            message = f"`{candidates[0].name}` {effects.WORDING[effect]}, which a bindings file may not do"
             raise DshError(message, "Move this line to a script.", span=span)
 
 
