@@ -36,6 +36,7 @@ OPTIONS = (
     Option("effort", "", "LEVEL", "its reasoning effort"),
     Option("resume", "", "", "continue the project's last conversation, with its bindings"),
     Option("allow", "", "EFFECT,…", f"what the agent may do unasked: {', '.join(GRANTS)}"),
+    Option("share", "", "NAME", "for `dsh mcp`: also serve this withheld binding"),
     Option("no-mod", "M", "", "load no module"),
     Option("help", "h", "", "show this"),
     Option("version", "", "", "show the version"),
@@ -44,13 +45,14 @@ SUBCOMMANDS = {
     "allow": ("[FILE|DIR…]", "show what a project's bindings files reach, and trust them as they are"),
     "check": ("FILE…", "find errors without running anything"),
     "doctor": ("", "say what this machine can do, and how to mend what it cannot"),
+    "mcp": ("", "serve the project's bindings and the agent's tools to an MCP client"),
 }
 # Known by name, so that they get a plain answer rather than a guess at a typo.
 _UNSUPPORTED_OPTIONS = (
     Option("mod", "m", "MODULE", "load modules"),
     Option("engine", "", "URL", "run containers on another machine"),
 )
-_UNSUPPORTED_SUBCOMMANDS = ("cache", "mcp", "trace", "init", "worker", "completion")
+_UNSUPPORTED_SUBCOMMANDS = ("cache", "trace", "init", "worker", "completion")
 _SYNONYMS = {("progress", "dots"): "plain", ("progress", "logs"): "plain"}
 
 
@@ -65,6 +67,8 @@ class CommandLine:
         if first in SUBCOMMANDS:
             self.subcommand = first
             self.arguments = self._read(self.arguments[1:], anywhere=True)
+        if self.has("share") and self.subcommand != "mcp":
+            raise UsageError("--share is only for `dsh mcp`", "In a prompt, write `$name` to give the agent a binding.")
 
     def has(self, name: str) -> bool:
         return name in self._given

@@ -50,3 +50,30 @@ def allow(ctx: Context, command_line: CommandLine) -> int:
         TrustList(ctx.session.settings.state_dir).add(path, content)
     print("Trusted, until the content changes.")
     return 0
+
+
+def mcp(ctx: Context, command_line: CommandLine) -> int:
+    import signal
+
+    from dsh.agent.mcp.project import Project
+    from dsh.agent.mcp.served_tools import ServedTools
+    from dsh.agent.mcp.stdio import claim_standard_streams
+    from dsh.cli.assembly import attach_display, binding_sources, open_shell
+
+    if command_line.arguments:
+        raise UsageError("`dsh mcp` takes no arguments", "Name the project's folder with -C.")
+    for name in filter(command_line.has, ("command", "json", "interactive", "model", "effort", "resume")):
+        raise UsageError(f"`dsh mcp` has no use for --{name}", "Leave it out: the client has the model and the user.")
+    reading, writing = claim_standard_streams()
+    try:
+        from dsh.agent.mcp.server import serve
+    except ImportError as error:
+        hint = "Install dsh with its extra: in dsh's source folder, `pip install '.[mcp]'`."
+        raise DshError(f"`dsh mcp` needs version 2 of the MCP SDK ({error})", hint) from None
+    display = attach_display(ctx.session, command_line)
+    ctx.session.asker = ctx.session.console = None
+    shell = open_shell(ctx, command_line, display)
+    project = Project(shell, binding_sources(ctx, command_line), command_line.every("share"))
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the SDK's read of its input cannot be interrupted
+    serve(ServedTools(project), reading, writing)
+    return 0

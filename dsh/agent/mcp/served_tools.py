@@ -1,0 +1,126 @@
+"""What `dsh mcp` serves: the agent's own tools, and three that stand in for the prompt, `.diff` and `.apply`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dsh.agent.attending import SessionNudges
+from dsh.agent.edits import WORKSPACE, Edits
+from dsh.agent.excerpts import excerpt, well_formed
+from dsh.agent.functions import new_conversation
+from dsh.agent.mcp.project import Project
+from dsh.agent.messages import Message, Reply, Tool, ToolCall, ToolResult
+from dsh.agent.nudges import merged_text
+from dsh.agent.prompts import describe_bindings, system_prompt
+from dsh.agent.results import with_handle
+from dsh.agent.scope import Scope, bare
+from dsh.agent.tools import TOOLS, Toolbox
+from dsh.engine.client import Engine
+from dsh.engine.files.patches import patch_text
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.context import Context
+from dsh.schema.effects import HOST_WRITE
+from dsh.schema.errors import DshError, Refused
+from dsh.schema.values import String
+from dsh.shell.interpreter import unexpected
+
+_OF = {
+    "type": "object",
+    "properties": {"of": {"type": "string", "description": "A Directory or Container input; $workspace by default."}},
+}
+BINDINGS_TOOL = Tool(
+    "bindings", "List the inputs, with their types and descriptions.", {"type": "object", "properties": {}}
+)
+DIFF_TOOL = Tool("diff", "Show your changes to an input's files that are not on the user's machine yet.", _OF)
+APPLY_TOOL = Tool("apply", f"Write those changes to the user's project. It needs `dsh mcp --allow {HOST_WRITE}`.", _OF)
+_GUIDE = """\
+Call `bindings` first: it lists the inputs. Your changes last only while this server runs, and reach the user's files \
+only through `apply`; `diff` shows them. Here a nudge comes with your next result, so to wait for a terminal, call its \
+`wait`."""
+
+
+class ServedTools:
+    """One client's work. Calls must come one at a time."""
+
+    tools = (*TOOLS, BINDINGS_TOOL, DIFF_TOOL, APPLY_TOOL)
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._llm = new_conversation()
+        self._archive: list[Message] = []
+        self._notes = self._warnings()  # some clients never show the instructions
+        self.instructions = "\n".join([system_prompt(self._llm), _GUIDE, *self._notes])
+
+    def call(self, call: ToolCall, cancellation: Cancellation) -> ToolResult:
+        ctx = self._project.ctx.replace(cancellation=cancellation)
+        try:
+            result = self._run(ctx, call)
+        except Exception as raised:
+            error = unexpected(raised)
+            result = ToolResult(call, excerpt(ctx.session.masker.mask(f"{error.message}\n{error.hint}")), failed=True)
+        # Nobody reads the result of a cancelled call, so the notes wait for the next.
+        return result if cancellation.cancelled else self._finished(ctx, result)
+
+    def _finished(self, ctx: Context, result: ToolResult) -> ToolResult:
+        """Every result passes here, and takes the pending notes with it."""
+        notes, self._notes = [f"[dsh] {note}" for note in dict.fromkeys(self._notes)], []
+        nudges = ctx.session.part(SessionNudges)
+        if pending := nudges.pending():
+            notes.append(merged_text(pending))
+            nudges.delivered(pending)
+        result = result._replace(text=well_formed(ctx.session.masker.mask("\n".join([result.text, *notes]))))
+        self._archive += [Reply("", (result.call,)), result]
+        return result
+
+    def _run(self, ctx: Context, call: ToolCall) -> ToolResult:
+        ctx.cancellation.check()
+        if self._project.load_if_changed():
+            self._notes += self._warnings() or ["The project's bindings were loaded again; `bindings` lists them."]
+        ctx.session.policy.forget_refusals()
+        env, notes = self._project.bindings.begin(ctx)
+        self._notes += notes
+        llm = self._llm._replace(env=env)
+        scope = Scope(ctx, llm, self._project.bindings)
+        toolbox = Toolbox(ctx, scope, llm, lambda: self._archive)
+        toolbox.add(BINDINGS_TOOL, lambda ctx, given: self._list(ctx, scope))
+        toolbox.add(DIFF_TOOL, lambda ctx, given: self._diff(ctx, scope, given))
+        toolbox.add(APPLY_TOOL, lambda ctx, given: self._apply(ctx, scope, given))
+        try:
+            return toolbox.run(call)
+        finally:
+            self._llm = scope.into(llm)._replace(actions=())
+
+    def _warnings(self) -> list[str]:
+        return [f"{warning} Tell the user: only they can mend that." for warning in self._project.warnings]
+
+    def _list(self, ctx: Context, scope: Scope) -> str:
+        self._notes += self._warnings()
+        text = "\n".join(line.partition("\0")[0] for line in describe_bindings(scope, ctx.session.masker).values())
+        if not text:
+            return "There are no inputs. The top-level functions still work."
+        return with_handle(scope, String(text), excerpt(text))
+
+    def _diff(self, ctx: Context, scope: Scope, given: dict[str, Any]) -> str:
+        changes = self._edits(scope, given)[1].changes(ctx)
+        patch = ctx.session.masker.mask(patch_text(ctx.session.part(Engine).blobs, changes))
+        return with_handle(scope, String(patch), excerpt(patch)) if patch else "No changes."
+
+    def _apply(self, ctx: Context, scope: Scope, given: dict[str, Any]) -> str:
+        if not ctx.session.policy.permits(ctx.caller, HOST_WRITE, "apply"):
+            hint = f"`dsh mcp --allow {HOST_WRITE}` permits it. Without that, give the user the `diff`."
+            raise Refused("`apply` writes to the host, which the agent may not do", hint)
+        name, edits = self._edits(scope, given)
+        files = [change.path for change in edits.apply(ctx) if not change.is_directory]
+        self._project.bindings.edits[name] = edits._replace(base=edits.current)
+        return f"Applied the changes to: {excerpt(', '.join(files))}" if files else "No changes to any file."
+
+    def _edits(self, scope: Scope, given: dict[str, Any]) -> tuple[str, Edits]:
+        if unknown := set(given) - {"of"}:
+            raise DshError(f"this tool takes no `{min(unknown)[:80]}`", "Give the input's name as `of`.")
+        known = self._project.bindings.edits
+        changed = [name for name, edits in known.items() if edits.base != edits.current]
+        written = str(given.get("of") or (changed[0] if len(changed) == 1 else WORKSPACE))
+        if (name := scope.spelling(written) or bare(written)) not in known:
+            hint = f"You have changed: {', '.join(changed)}." if changed else "Change an input with `run` first."
+            raise DshError(f"you have changed no Directory or Container named `{name[:80]}`", hint)
+        return name, known[name]
