@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -12,6 +13,7 @@ from dsh.objects.env import Binding, Env, sample_of, with_input
 from dsh.objects.fields import fields
 from dsh.objects.file import File, read_text
 from dsh.objects.json_value import JSON
+from dsh.objects.service import Service
 from dsh.schema.context import Context
 from dsh.schema.declare import Function, Lazy, Parameter, Signature, TypeInfo, family, function, shell_name
 from dsh.schema.effects import MODEL
@@ -39,7 +41,7 @@ FIELDS = [
         f"{_WORKED} | calls",
         ("function", "String", "The type and function, such as Container.with-exec, or the tool.", None),
         ("arguments", "JSON", "Its arguments, as the model gave them.", None),
-        ("error", "String", "Why it failed; empty if it did not.", None),
+        ("error", "String", "Why it failed; empty if it did not.", ""),
         ("result", "Binding", "What it gave; null if it failed.", None),
     ),
 ]
@@ -147,6 +149,22 @@ def with_blocked_function(self: LLM, ctx: Context, type_name: str, function: str
             f"there is no type `{type_name}`", f"Did you mean `{close}`?" if close else "`.types` lists them."
         )
     return self._replace(blocked=self.blocked | {(receiver, ctx.registry.require(receiver, function).name)})
+
+
+@function(
+    example="llm | with-mcp-server git $(container | from alpine | as-service --args mcp-server-git) | has-prompt",
+    output="false",
+)
+def with_mcp_server(self: LLM, ctx: Context, name: str, service: Service) -> LLM:
+    """Give the model the tools of an MCP server, which runs in its container while the conversation does.
+
+    name: What the names of its tools start with.
+    service: A server that speaks MCP on its standard input and output.
+    """
+    if not re.fullmatch(r"[A-Za-z][\w-]{0,31}", name, re.ASCII):
+        hint = "Use a letter, then up to 31 letters, digits, `_` and `-`."
+        raise DshError(f"{name[:60]!r} cannot be an MCP server's name", hint)
+    return _reframed(self, servers={**self.servers, name: service}, tools=())
 
 
 @function(example="llm | with-static-tools | tools")

@@ -6,10 +6,13 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from dsh.agent.attending import SessionNudges
 from dsh.agent.chains import RUN_TOOL, Chain, Outcome
 from dsh.agent.excerpts import RESULT_LIMIT, excerpt
 from dsh.agent.lookup import LOOKUP_TOOL, look_up
+from dsh.agent.mcp.outside_tools import running_servers
 from dsh.agent.messages import Message, Tool, ToolCall, ToolResult
+from dsh.agent.nudges import Nudges
 from dsh.agent.paging import READ_TOOL, read
 from dsh.agent.restrictions import Restrictions
 from dsh.agent.returning import RETURN_TOOL, give_back
@@ -31,13 +34,23 @@ class LogFailure(DshError):
 
 
 def declare_tools(ctx: Context, llm: LLM) -> tuple[Tool, ...]:
-    return TOOLS
+    with running_servers(ctx, llm.servers) as outside:
+        return (*TOOLS, *(tool.declared for tool in outside))
 
 
 class Toolbox:
     """Runs one turn's calls. `last_result` is the value of the latest call that gave one."""
 
-    def __init__(self, ctx: Context, scope: Scope, llm: LLM, archive: Callable[[], Iterable[Message]]) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        scope: Scope,
+        llm: LLM,
+        archive: Callable[[], Iterable[Message]],
+        nudges: Nudges | None = None,
+    ) -> None:
+        self.nudges = nudges or ctx.session.part(SessionNudges)
+        user = ctx
         self._scope = scope
         self._restrictions = restrictions = Restrictions(scope, llm.blocked)
         self._ctx = ctx.replace(caller=AGENT, bindings=scope, guard=restrictions.check)
@@ -45,7 +58,7 @@ class Toolbox:
         self.last_result: Value = None
         self._tools = {tool.name: tool for tool in TOOLS}
         self._handlers: dict[str, _Handler] = {
-            RUN_TOOL.name: lambda ctx, given: Chain(ctx, scope, restrictions, self.calls).run(given),
+            RUN_TOOL.name: lambda ctx, given: Chain(ctx, scope, restrictions, self.calls, self.nudges, user).run(given),
             LOOKUP_TOOL.name: lambda ctx, given: look_up(ctx.registry, scope, restrictions, given),
             READ_TOOL.name: lambda ctx, given: read(ctx, scope, archive(), given),
             RETURN_TOOL.name: lambda ctx, given: give_back(ctx, scope, given),

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
+from dsh.agent.attending import deadline_seconds, live_of, wait_for_nudges
 from dsh.agent.compaction import FULL, compact
 from dsh.agent.conversation import Conversation
 from dsh.agent.display import Audience, ReplyFilter
 from dsh.agent.excerpts import well_formed
+from dsh.agent.mcp.outside_tools import running_servers
 from dsh.agent.messages import ContextOverflow, Provider, Reply, Request, ToolResult, UserMessage
+from dsh.agent.nudges import Nudge, Nudges, merged_text
 from dsh.agent.prompts import NO_PROMPT, context_note, describe_bindings, expand, system_prompt
 from dsh.agent.scope import Scope
 from dsh.agent.state import LLM
-from dsh.agent.tools import LogFailure, Toolbox, declare_tools
+from dsh.agent.tools import TOOLS, LogFailure, Toolbox, declare_tools
 from dsh.engine.http_client import Transient, with_retries
 from dsh.schema.context import Context
 from dsh.schema.errors import Cancelled, DshError
@@ -26,26 +30,39 @@ class Turn:
     """However it ends, it leaves the conversation fit to send again: only appended to, with a result for every call."""
 
     def __init__(
-        self, ctx: Context, provider: Provider, conversation: Conversation, scope: Scope, audience: Audience
+        self,
+        ctx: Context,
+        provider: Provider,
+        conversation: Conversation,
+        scope: Scope,
+        audience: Audience,
+        nudges: Nudges,
     ) -> None:
         self._ctx, self._provider, self._conversation = ctx, provider, conversation
         self._scope, self._audience = scope, audience
-        self.toolbox = Toolbox(ctx, scope, conversation.llm, lambda: conversation.llm.archive)
+        self.toolbox = Toolbox(ctx, scope, conversation.llm, lambda: conversation.llm.archive, nudges)
+        self.waits = True  # for its terminals; at the prompt, the shell does
+        self._nudges = nudges
+        self._deadline: float | None = None
         self.after_call: Callable[[], None] = lambda: None
         self._requests = 0
         self._since_compaction = len(conversation.llm.messages)
         self._failures: list[tuple[str, str]] = []  # the latest calls, while they have all failed
-        if not conversation.llm.tools:
+        if not conversation.llm.tools and not conversation.llm.servers:  # with servers, once they have started
             conversation.llm = conversation.llm._replace(tools=declare_tools(ctx, conversation.llm))
 
     @property
     def llm(self) -> LLM:
         return self._conversation.llm
 
-    def run(self, prompts: Sequence[str], notes: Sequence[str] = (), one_step: bool = False) -> None:
+    def run(
+        self, prompts: Sequence[str], notes: Sequence[str] = (), one_step: bool = False, nudged: Sequence[Nudge] = ()
+    ) -> None:
         """`notes` are what dsh itself has to tell the model."""
-        with self._running():
-            if prompts or notes or not self._conversation.llm.messages:
+        with self._running(), self._outside_tools():
+            if nudged:
+                self._nudge(nudged, notes)
+            elif prompts or notes or not self._conversation.llm.messages:
                 self._say(prompts if prompts or notes else [NO_PROMPT], notes)
             elif isinstance(self._conversation.llm.messages[-1], Reply):
                 self._follow_up()
@@ -55,7 +72,7 @@ class Turn:
                     return
                 if typed := self._audience.typed_messages():
                     self._say(typed)
-                elif not reply.calls and not self._follow_up():
+                elif not reply.calls and not self._wait() and not self._follow_up():
                     return
 
     def compact(self) -> bool:
@@ -83,6 +100,16 @@ class Turn:
             self._take_stock()
             conversation.announce("idle")
 
+    @contextmanager
+    def _outside_tools(self) -> Iterator[None]:
+        with running_servers(self._ctx, self.llm.servers) as outside:
+            tools = self.llm.tools or (*TOOLS, *(tool.declared for tool in outside))
+            self._conversation.llm = self.llm._replace(tools=tools)
+            for tool in outside:
+                if any(tool.declared.name == fixed.name for fixed in tools):
+                    self.toolbox.add(tool.declared, partial(tool.run, self._scope, self.toolbox.calls))
+            yield
+
     def _take_stock(self) -> None:
         llm = self._scope.into(self._conversation.llm)._replace(calls=tuple(self.toolbox.calls))
         last = llm.last_result if self.toolbox.last_result is None else self.toolbox.last_result
@@ -91,6 +118,12 @@ class Turn:
     def _say(self, prompts: Sequence[str], notes: Sequence[str] = ()) -> None:
         conversation, masker = self._conversation, self._ctx.session.masker
         expanded = [expand(prompt, self._scope) for prompt in prompts]
+        if prompts:
+            self._nudges.unattended = 0
+        while self._scope.mentioned:
+            name = self._scope.mentioned.pop()
+            if live := live_of(self._ctx, self._scope.inputs[name].value):
+                self._nudges.subscribe(f"${name}", live)
         bindings = describe_bindings(self._scope, masker)
         note = context_note(
             bindings,
@@ -101,6 +134,25 @@ class Turn:
         text = "\n\n".join([*(text for text, _ in expanded), "\n".join([note, *notes])])
         conversation.add(UserMessage(well_formed(masker.mask(text))))
         conversation.llm = conversation.llm._replace(told=bindings, prompts=())
+
+    def _nudge(self, nudges: Sequence[Nudge], notes: Sequence[str] = ()) -> None:
+        """Once it is in the conversation it counts as delivered: if the request fails, the next one carries it."""
+        text = "\n".join([merged_text(nudges), *notes])
+        self._conversation.add(UserMessage(well_formed(self._ctx.session.masker.mask(text))))
+        self._nudges.delivered(nudges)
+        for nudge in nudges:
+            self._ctx.events.note(f"nudge: {nudge.watch.name} {' and '.join(nudge.causes)}")
+
+    def _wait(self) -> bool:
+        """Whether a terminal has given the model more to do, now that it has stopped."""
+        outputs = self._scope.outputs.values()
+        has_returned = self._scope.owner.keeps_types and outputs and not any(output.is_null for output in outputs)
+        if not self.waits or has_returned or not self._nudges.watches():
+            return False
+        self._deadline = self._deadline or self._nudges.clock() + deadline_seconds(self._ctx)
+        if nudges := wait_for_nudges(self._ctx, self._nudges, self._deadline):
+            self._nudge(nudges)
+        return bool(nudges)
 
     def _step(self) -> Reply:
         conversation, limit = self._conversation, self._conversation.llm.max_api_calls

@@ -117,6 +117,10 @@ class Engine:
         options = {"size": size, "keep": keep, "live": live}
         return self._peer().open("terminal", self._parameters(run, secrets) | options)
 
+    def open_pipes(self, run: Run, secrets: Mapping[str, str]) -> Channel:
+        """The channel takes `input` and `close`, gives `started`, `stdout` and `stderr`, and ends with the status."""
+        return self._peer().open("pipes", self._parameters(run, secrets))
+
     def pin(self, data: object, entries: Sequence[Entry]) -> str:
         """Keep plain data, and the files that it names, under an id that follows from the data."""
         self.trees.save(*entries)

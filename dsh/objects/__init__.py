@@ -21,6 +21,7 @@ _MODULES = (
     "address",
     "container.metadata",
     "terminal.opening",
+    "service",
     "changeset.state",
     "changeset.reading",
     "changeset.merging",

@@ -45,6 +45,7 @@ _SAMPLES = {
     "Platform": "linux/arm64",
     "Port": "$(container | with-exposed-port 80 | exposed-ports)",
     "Secret": "env://TOKEN",
+    "Service": "$(container | as-service --args serve)",
     "Stat": "$(file a.txt hi | stat)",
     "String": "hello",
 }

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _JOBS = {
     "run": "dsh.engine.worker.commands:run_command",
     "terminal": "dsh.engine.worker.terminals:run_terminal",
+    "pipes": "dsh.engine.worker.pipes:run_piped",
     "pull": "dsh.engine.worker.pulling:pull_image",
     "read": "dsh.engine.worker.main:read_blob",
     "describe": "dsh.engine.worker.main:describe",

@@ -1,0 +1,83 @@
+"""Run a command with its standard streams relayed over the call's channel. Nothing is cached or kept.
+
+The caller sends `input` and `close`; the worker sends `started`, `stdout` and `stderr`, and ends with the exit status.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from dsh.engine.requests import Run
+from dsh.engine.sandbox.containers import Process
+from dsh.engine.wire import Channel
+from dsh.engine.worker.preparation import Preparation
+from dsh.engine.worker.workshop import Workshop
+from dsh.schema.errors import DshError
+from dsh.schema.masking import Masker, StreamMasker
+from dsh.schema.values import encode
+
+_READ_SIZE = 64 * 1024
+
+
+def run_piped(workshop: Workshop, parameters: Mapping[str, Any], channel: Channel) -> int:
+    with ExitStack() as cleanup:
+        preparation = Preparation(workshop, Run.from_data(parameters["run"]), channel.cancellation, cleanup)
+        sandbox = preparation.describe(parameters["secrets"])
+        with ExitStack() as theirs:
+            stdin, stdout, stderr = (os.pipe() for _ in range(3))
+            threading.Thread(target=_feed, args=(channel, stdin[1]), daemon=True).start()
+            outputs = {stdout[0]: "stdout", stderr[0]: "stderr"}
+            for descriptor in outputs:
+                cleanup.callback(os.close, descriptor)
+            stdio = [stdin[0], stdout[1], stderr[1]]
+            for descriptor in stdio:
+                theirs.callback(os.close, descriptor)
+                if sandbox["uid"] and not sandbox["single_id"]:  # or the user could not open /dev/stdout
+                    os.fchown(descriptor, sandbox["uid"], sandbox["gid"])
+            process = cleanup.enter_context(workshop.launcher.start(sandbox, stdio))
+        channel.send("started")
+        with channel.cancellation.on_cancel(process.kill):
+            status = _relay(channel, process, outputs, Masker(map(encode, parameters["masked"])))
+        channel.cancellation.check()
+        return status
+
+
+def _feed(channel: Channel, descriptor: int) -> None:
+    """Input that the command no longer takes is dropped, so that the caller never waits for room."""
+    with suppress(OSError, DshError), open(descriptor, "wb") as pipe:
+        for message in channel.messages():
+            if message.kind == "close":
+                return
+            with suppress(BrokenPipeError):
+                pipe.write(message.payload)
+                pipe.flush()
+
+
+def _relay(channel: Channel, process: Process, outputs: Mapping[int, str], masker: Masker) -> int:
+    maskers = {descriptor: StreamMasker(masker) for descriptor in outputs}
+    poller = select.poll()
+    for descriptor in (*outputs, process.link.fileno()):
+        poller.register(descriptor, select.POLLIN)
+    # Once it has ended, take only what is waiting: a pipe may have been passed to something that lives on.
+    while ready := poller.poll(None if process.status is None else 0):
+        for descriptor, _ in ready:
+            if descriptor in outputs:
+                data = os.read(descriptor, _READ_SIZE)
+                if shown := maskers[descriptor].feed(data):
+                    channel.send(outputs[descriptor], payload=shown)
+                finished = not data
+            else:
+                process.receive()
+                finished = process.status is not None
+            if finished:
+                poller.unregister(descriptor)
+    for descriptor, kind in outputs.items():
+        if rest := maskers[descriptor].finish():
+            channel.send(kind, payload=rest)
+    assert process.status is not None
+    return process.status
