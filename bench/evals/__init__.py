@@ -1,0 +1,1 @@
+"""Tasks with checked outcomes, for any model: `python -m bench.evals --help`."""

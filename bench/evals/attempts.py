@@ -1,0 +1,67 @@
+"""Make one attempt at an eval, with the real command."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.evals.tasks import Eval
+from dsh.agent.log import message_from
+from dsh.agent.messages import Reply
+
+
+class Attempt(NamedTuple):
+    failure: str  # empty for a pass
+    requests: int
+    input_tokens: int
+    output_tokens: int
+
+
+def attempt(task: Eval, home: Path, environment: Mapping[str, str], most_requests: int, seconds: float) -> Attempt:
+    """`home` is a DSH_HOME that attempts share, one at a time, so that images are pulled once."""
+    earlier = _logs(home)
+    with tempfile.TemporaryDirectory(prefix="dsh-eval-") as folder:
+        subprocess.run(["git", "init", "-q", folder], check=True)
+        for name, text in task.files.items():
+            (path := Path(folder, name)).parent.mkdir(exist_ok=True)
+            path.write_text(text)
+        script = f"_ask=$(llm --max-api-calls {most_requests})\n_attempt={os.path.basename(folder)}\n{task.script}"
+        command = [sys.executable, "-m", "dsh", "-C", folder, "-q", "--no-env", "-c", script]
+        settings = {**environment, "DSH_HOME": str(home), "DSH_MAX_API_CALLS": str(most_requests)}
+        try:
+            failure = _judge(
+                task,
+                subprocess.run(
+                    command,
+                    env=settings,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    errors="replace",
+                    timeout=seconds,
+                ),
+            )
+        except subprocess.TimeoutExpired:
+            failure = f"not done after {seconds:g} s"
+    # The logs count the requests of a failed attempt too. A killed dsh may leave half a last line.
+    lines = [json.loads(line) for log in _logs(home) - earlier for line in log.read_bytes().split(b"\n")[:-1]]
+    replies = [message_from(line) for line in lines if line["type"] == "reply"]
+    usage = [reply.usage for reply in replies if isinstance(reply, Reply)]
+    return Attempt(failure, len(usage), sum(each.input for each in usage), sum(each.output for each in usage))
+
+
+def _judge(task: Eval, ran: subprocess.CompletedProcess[str]) -> str:
+    if ran.returncode:
+        errors = [line.split(": ", 1)[-1] for line in ran.stderr.splitlines() if line.startswith(("-c:", "dsh:"))]
+        return errors[0] if errors else ran.stderr.strip()[-200:] or f"dsh ended with status {ran.returncode}"
+    printed = " ".join(ran.stdout.rpartition("OUTCOME:")[2].split())
+    return "" if printed == task.expected else f"got {printed[:80]!r}, not {task.expected!r}"
+
+
+def _logs(home: Path) -> set[Path]:
+    return set(home.glob("state/conversations/*/*.jsonl"))
