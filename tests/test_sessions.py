@@ -64,3 +64,19 @@ def test_first_prompt_typed_at_the_prompt(dsh, scripted_model):
         screen.expect_line("[my favorite language is PHP]")
         assert {"my favorite language is PHP", "It is about PHP."} <= set(screen.lines)
     assert_bindings_came_back(dsh)
+
+
+def test_debug_a_crash(dsh, scripted_model):
+    def ask(line):
+        return scripted_model.call("run", on="Terminal#1", chain=[{"function": "ask", "args": {"line": line}}])
+
+    scripted_model.call("run", on="app", chain=[{"function": "spawn", "args": ["python3", "-m", "pdb", "mean.py"]}])
+    ask("continue")
+    ask("p values")
+    mend = {"path": "mean.py", "search": "len(values)", "replacement": "len(values) if values else 0"}
+    scripted_model.call("run", on="app", chain=[{"function": "with-replaced", "args": mend}])
+    scripted_model.call("return", outputs={"cause": "an empty list"}).say("Mended.")
+    result = dsh(SESSIONS / "debug-a-crash.dsh", "debian:bookworm", env=scripted_model.environment)
+    assert result.stdout == "Mended.\ncause: an empty list\nada 8.0\nnew 0\n", result.stderr
+    assert "ZeroDivisionError" in scripted_model.tool_results[1]
+    assert scripted_model.tool_results[2].startswith("[]")

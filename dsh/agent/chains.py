@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
+from dsh.agent.attending import ask_for_passwords, handover_seconds, live_of
 from dsh.agent.excerpts import well_formed
 from dsh.agent.messages import Tool
+from dsh.agent.nudges import Nudges
 from dsh.agent.restrictions import Restrictions
 from dsh.agent.results import describe, gather, with_handle
 from dsh.agent.scope import Scope, bare
@@ -15,6 +17,7 @@ from dsh.agent.steps import Step, read_steps
 from dsh.engine.client import Engine
 from dsh.engine.requests import Output
 from dsh.objects.env import Binding
+from dsh.objects.terminal.live import LiveTerminal
 from dsh.schema.context import Context
 from dsh.schema.declare import Function
 from dsh.schema.effects import HOST_NETWORK
@@ -60,7 +63,17 @@ class Outcome(NamedTuple):
 class Chain:
     """One use of the tool. A chain that fails changes no name."""
 
-    def __init__(self, ctx: Context, scope: Scope, restrictions: Restrictions, calls: list[LLMCall]) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        scope: Scope,
+        restrictions: Restrictions,
+        calls: list[LLMCall],
+        nudges: Nudges,
+        user: Context,
+    ) -> None:
+        self._nudges, self._user = nudges, user
+        self._terminal: LiveTerminal | None = None  # the last that the chain touched
         self._ctx, self._scope, self._restrictions, self._calls = ctx, scope, restrictions, calls
         self._notes: list[str] = []
         self._last_call: Record | None = None
@@ -69,7 +82,7 @@ class Chain:
     def run(self, arguments: dict[str, Any]) -> Outcome:
         ctx, scope = self._ctx, self._scope
         on, save_as = bare(str(arguments.get("on") or "")), bare(str(arguments.get("save_as") or ""))
-        value = scope.resolve(on) if on else None
+        value = start = scope.resolve(on) if on else None
         on = scope.spelling(on) or ""
         steps = read_steps(ctx, scope, type_of(value) if on else ROOT, arguments.get("chain"))
         if not steps and not on:
@@ -82,6 +95,8 @@ class Chain:
         with ctx.events.activity(title[:_TITLE_LENGTH], "tool", ctx.activity) as activity:
             for step in steps:
                 value = self._call(ctx.replace(activity=activity), value, step, title)
+                if step.function.name == "with-exec" and live_of(ctx, value):
+                    return self._hand_over(value, save_as or (on if moving else ""))
                 moving = moving and _modifies(step.function)
                 moved = value if moving else moved
         if save_as:
@@ -91,7 +106,19 @@ class Chain:
             self._notes.append(f"[${on} now has these changes]")
         if save_as:
             scope.assign(save_as, value)
-        return Outcome(value, self._report(value, steps, save_as or (on if value is moved else "")))
+        same = value is moved or (live_of(ctx, value) is not None and live_of(ctx, value) is live_of(ctx, start))
+        return Outcome(value, self._report(value, steps, save_as or (on if same else ""), on))
+
+    def _hand_over(self, value: Value, name: str) -> Outcome:
+        """A command that runs long is not killed: the model gets it as a Terminal, and the chain ends there."""
+        live, handle = live_of(self._ctx, value), self._scope.handle_for(value)
+        assert live is not None
+        self._nudges.subscribe(handle, live)
+        output = live.text(0, live.size, 2000)
+        live.mark_read(live.size)
+        saving = f" with save_as={name}" if name else ""
+        advice = f"Stop, and you will be nudged when it ends; then run `snapshot` on it{saving} for the Container."
+        return Outcome(value, f"Still running, as {handle}. No later step was run. {advice}\n{output}")
 
     def _call(self, ctx: Context, receiver: Value, step: Step, title: str) -> Value:
         arguments = ctx.session.masker.mask(json.dumps(step.given))
@@ -117,16 +144,23 @@ class Chain:
 
     def _evaluate(self, ctx: Context, receiver: Value, step: Step) -> Value:
         self._last_call = self._streamed = None
+        self._terminal = live_of(ctx, receiver) or self._terminal
         if not isinstance(receiver, Record | None):
             return ctx.call(receiver, step.function, step.arguments)
         self._last_call = record = ctx.build(receiver, step.function, step.arguments)
+        if (
+            step.function.name == "with-exec" and not self._hides_output(receiver) and ctx.registry.type("Terminal")
+        ):  # TEMP
+            from dsh.objects.terminal.handover import run_or_hand_over
+
+            return run_or_hand_over(ctx, record, handover_seconds(self._user))
         result = ctx.stream(record)
         if isinstance(result, TextStream):
             value, self._streamed = gather(ctx, result.chunks(), result.kind)
             return value
         return ctx.pin(result) if isinstance(result, Record) else result
 
-    def _report(self, value: Value, steps: list[Step], name: str) -> str:
+    def _report(self, value: Value, steps: list[Step], name: str, on: str) -> str:
         ctx, scope = self._ctx, self._scope
         handles = len(scope.new_handles)
         if self._streamed is not None:
@@ -140,16 +174,26 @@ class Chain:
         if steps and steps[-1].function.name == "with-exec" and isinstance(value, Record):
             container = ctx.evaluate(value)
             lines += [f"exit status {container.status}", self._output(value, container.output)]
+        if live := live_of(ctx, value) or self._terminal:
+            known_as = name or next(iter(scope.new_handles[handles:]), on) if live_of(ctx, value) else on
+            watch = self._nudges.subscribe(
+                known_as if "#" in known_as else f"${known_as}" if known_as else live.title, live
+            )
+            ask_for_passwords(ctx, self._nudges)
+            lines.append(f"[terminal: {watch.report(self._nudges.clock())}]")
         return well_formed("\n".join([*lines, *self._notes]))
 
     def _output(self, container: Value, output: Output) -> str:
         """What a command printed, unless the functions that read it are barred."""
-        readers = (self._ctx.registry.require("Container", name) for name in ("stdout", "stderr", "combined-output"))
-        if any(self._restrictions.objection(reader, container) for reader in readers):
+        if self._hides_output(container):
             return "[its output is not shown]"
         if not output.stdout_size + output.stderr_size:
             return "[no output]"
         return with_handle(self._scope, *gather(self._ctx, self._ctx.session.part(Engine).interleaved(output)))
+
+    def _hides_output(self, container: Value) -> bool:
+        readers = (self._ctx.registry.require("Container", name) for name in ("stdout", "stderr", "combined-output"))
+        return any(self._restrictions.objection(reader, container) for reader in readers)
 
 
 def _modifies(function: Function) -> bool:

@@ -9,13 +9,17 @@ from dsh.schema.errors import Refused
 from dsh.schema.records import Record, walk
 from dsh.schema.values import ROOT, Value
 
+# Barring the second would mean nothing while the first is open.
+_SAME_POWER = {"spawn": "with-exec", "as-service": "with-exec", "stream": "stdout"}
+
 
 class Restrictions:
     def __init__(self, scope: Scope, blocked: frozenset[tuple[str, str]]) -> None:
         self._scope, self._blocked = scope, blocked
 
     def objection(self, function: Function, receiver: Value = None) -> str | None:
-        if (function.receiver, function.name) in self._blocked:
+        names = {function.name, _SAME_POWER.get(function.name, function.name)}
+        if any((function.receiver, name) in self._blocked for name in names):
             return f"`{function.name}` is blocked in this conversation"
         if function.receiver == ROOT and not self._scope.privileged:
             return f"`{function.name}` is a top-level function, and this Env has only its inputs"
@@ -24,7 +28,7 @@ class Restrictions:
         masks = self._scope.masks
         for source in walk(receiver) if masks else ():
             mask = masks.get(source.digest)
-            if mask is not None and mask.type == function.receiver and not mask.allows(function.name):
+            if mask is not None and mask.type == function.receiver and not mask.allows(function.name, names):
                 return f"`{function.name}` may not be called on this input, or on what is made from it"
         return None
 

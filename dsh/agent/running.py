@@ -8,6 +8,7 @@ from dsh.agent.configuration import provider_for
 from dsh.agent.conversation import Conversation
 from dsh.agent.display import Audience
 from dsh.agent.log import Log
+from dsh.agent.nudges import Nudges
 from dsh.agent.scope import Owner, Scope
 from dsh.agent.state import LLM
 from dsh.agent.turn import Turn
@@ -31,6 +32,7 @@ class _Progress(Audience):
 def run_on_env(ctx: Context, llm: LLM, one_step: bool = False) -> LLM:
     with (
         closing(provider_for(ctx, llm.model)) as provider,
+        closing(Nudges()) as nudges,
         closing(Log.start(ctx, "llm")) as log,
         ctx.events.activity(f"llm {provider.model}", parent=ctx.activity) as activity,
     ):
@@ -39,7 +41,7 @@ def run_on_env(ctx: Context, llm: LLM, one_step: bool = False) -> LLM:
         if llm.messages:
             conversation.replace_history(llm.messages)
         conversation.announce("ready")
-        Turn(ctx, provider, conversation, Scope(ctx, llm, Owner()), _Progress(activity)).run(
+        Turn(ctx, provider, conversation, Scope(ctx, llm, Owner()), _Progress(activity), nudges).run(
             llm.prompts, one_step=one_step
         )
         return conversation.llm

@@ -43,6 +43,7 @@ class Scope:
         self.handles, self.masks = dict(llm.handles), dict(llm.masks)
         self.actions = list(llm.actions)
         self.new_handles: list[str] = []  # not logged yet
+        self.mentioned: list[str] = []  # the inputs that a prompt has just named
         self._pinned: dict[str, Value] = {}
         for binding in self.inputs.values():
             self._guard(binding, binding.value)
@@ -119,8 +120,9 @@ class Scope:
         self.owner.bound(name, value, before)
 
     def mention(self, name: str) -> Binding | None:
-        if name not in self.inputs and (granted := self.owner.mention(name)):
+        if (name == "_" or name not in self.inputs) and (granted := self.owner.mention(name)):
             self.inputs[name] = granted
+        self.mentioned += [name] * (name in self.inputs)
         return self.inputs.get(name) or self.outputs.get(name)
 
     def names(self) -> list[str]:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
+from dsh.agent.attending import SessionNudges, ask_for_passwords, has_budget
 from dsh.agent.configuration import number_setting, provider_for
 from dsh.agent.conversation import Conversation
 from dsh.agent.display import Audience
@@ -14,6 +15,7 @@ from dsh.agent.functions import new_conversation
 from dsh.agent.journal import Journal
 from dsh.agent.log import Log
 from dsh.agent.messages import Provider
+from dsh.agent.nudges import Nudge
 from dsh.agent.scope import Scope
 from dsh.agent.shell_bindings import ShellBindings
 from dsh.agent.state import DEFAULT_API_CALLS, LLM, LLMTokenUsage
@@ -37,25 +39,52 @@ class PromptSession:
         self._journal: Journal | None = None
         self._notes: list[str] = []  # for the model, with the next prompt
         self._busy = threading.RLock()
+        self._nudges = session.part(SessionNudges)
+        self.at_prompt = False  # then a turn does not wait for its terminals: the prompt calls `attend`
 
     def prompt(self, ctx: Context, text: str) -> Value:
         """Run one turn. Returns the result of the agent's last call, or its reply if there was none."""
         if not text.strip():
             raise DshError("the prompt is empty", "Write what the agent should do.")
-        return self.take_turn(ctx, [text])
+        return self._take_turn(ctx, [text])
 
-    def take_turn(self, ctx: Context, prompts: Sequence[str]) -> Value:
+    def _take_turn(self, ctx: Context, prompts: Sequence[str], nudged: Sequence[Nudge] = ()) -> Value:
         with self._turn(ctx) as (turn, provider):
             used, replies = self.llm.usage, len(self.llm.archive)
             notes, self._notes = self._notes, []
             try:
                 with self.audience.following():
-                    turn.run([*self.llm.prompts, *prompts], notes)
+                    turn.run([*self.llm.prompts, *prompts], notes, nudged=nudged)
             finally:
                 self._summarise(ctx, turn.llm, provider, used)
         reply = self.llm._replace(archive=self.llm.archive[replies:]).last_reply
         result = turn.toolbox.last_result
         return String(ctx.session.masker.mask(well_formed(reply))) if result is None else result
+
+    def needs_attention(self, ctx: Context) -> bool:
+        """Whether `attend` has something to do. It is cheap enough to poll."""
+        if not self._nudges.watches() or not self._busy.acquire(blocking=False):
+            return False
+        try:
+            watches = self._nudges.watches()
+            asks = any(watch.live.asks_password and watch.asked_user_after != watch.live.inputs for watch in watches)
+            return (asks and ctx.session.asker is not None) or (
+                bool(self._nudges.pending()) and has_budget(ctx, self._nudges)
+            )
+        finally:
+            self._busy.release()
+
+    def attend(self, ctx: Context) -> None:
+        """Put password prompts to the user, and wake the agent with the nudges that are pending."""
+        with self.holding(ctx):
+            ask_for_passwords(ctx, self._nudges)
+            if nudges := self._nudges.pending():
+                told = len(self.llm.archive)
+                try:
+                    self._take_turn(ctx, [], nudges)
+                finally:
+                    if len(self.llm.archive) == told:  # it never got into the conversation, so wait for the user
+                        self._nudges.unattended = 1 << 30
 
     def conversation(self, ctx: Context) -> Value:
         """`$agent`."""
@@ -72,6 +101,7 @@ class PromptSession:
             self.llm = new_conversation(self.llm.model)
             self.bindings.granted.clear()
             self._notes.clear()
+            self._nudges.close()
 
     def undo(self, ctx: Context) -> list[str]:
         with self.holding(ctx):
@@ -120,7 +150,8 @@ class PromptSession:
             llm = self.llm._replace(env=env, max_api_calls=limit)
             journal, conversation = self._open(ctx, llm)
             scope = Scope(ctx, llm, self.bindings)
-            turn = Turn(ctx, provider, conversation, scope, self.audience)
+            turn = Turn(ctx, provider, conversation, scope, self.audience, self._nudges)
+            turn.waits = not self.at_prompt
             turn.after_call = lambda: journal.progress(scope)
             journal.settings(conversation.llm)
             journal.variables()

@@ -9,7 +9,7 @@ from dsh.agent.edits import EDITABLE, WORKSPACE, Edits, workspace_recipe
 from dsh.agent.scope import Owner
 from dsh.objects.env import Binding, Env
 from dsh.schema.context import Context
-from dsh.schema.effects import AGENT, SENSITIVE
+from dsh.schema.effects import AGENT, SENSITIVE, START
 from dsh.schema.errors import Cancelled, DshError
 from dsh.schema.records import Record, effects_of, walk
 from dsh.schema.settings import is_setting
@@ -18,6 +18,7 @@ from dsh.shell import variables as origins
 from dsh.shell.variables import Slot, Variables, is_name
 
 _SHELLS_OWN = frozenset({"_", "agent", "HOME", "IFS", "OLDPWD", "PWD"})
+_WITHHELD = SENSITIVE | {START}  # a terminal of the user's has their network and volumes
 _WORKSPACE_PURPOSE = "The project's files. Edit them here; the user reviews and applies your changes."
 
 
@@ -57,6 +58,9 @@ class ShellBindings(Owner):
         return name not in self._ctx.session.environ if slot.value is None else self._given(name) is not None
 
     def mention(self, name: str) -> Binding | None:
+        if name == "_":
+            last = self._ctx.last_result()
+            return None if last is None else Binding(name, type_of(last), last, "the user's last result")
         if name not in _SHELLS_OWN and (variable := self.variables.lookup(name)):
             self.granted[name] = variable.value
             self.on_change(name)
@@ -100,8 +104,10 @@ class ShellBindings(Owner):
             return None  # a file's binding that cannot be built
         if variable is None or name in _SHELLS_OWN or variable.value is None:
             return None
-        withheld = name.startswith("_") or is_setting(name) or effects_of(variable.value) & SENSITIVE
-        if withheld and self.granted.get(name) != variable.value:
+        withheld = name.startswith("_") or is_setting(name) or effects_of(variable.value) & _WITHHELD
+        if (withheld or type_of(variable.value).strip("[]") in ("Terminal", "Stream")) and self.granted.get(
+            name
+        ) != variable.value:
             return None
         return Binding(name, type_of(variable.value), variable.value, variable.description)
 

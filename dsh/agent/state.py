@@ -48,8 +48,8 @@ class Mask(NamedTuple):
     include: tuple[str, ...]
     exclude: tuple[str, ...]
 
-    def allows(self, function: str) -> bool:
-        return function not in self.exclude and (not self.include or function in self.include)
+    def allows(self, function: str, alike: set[str]) -> bool:
+        return alike.isdisjoint(self.exclude) and (not self.include or function in self.include)
 
 
 class Action(NamedTuple):

@@ -24,7 +24,7 @@ from dsh.ui.progress import LiveProgress, PlainProgress, show_notice
 
 if TYPE_CHECKING:
     from dsh.agent.session import PromptSession
-    from dsh.ui.type_ahead import TypeAhead
+    from dsh.ui.repl import Repl
 
 CATALOG = (*dsh.objects.CATALOG, "dsh.shell.denv.functions", "dsh.agent.state", "dsh.agent.functions")
 
@@ -77,7 +77,7 @@ class LazyAgent:
 
     def __init__(self, display: Display, json: bool) -> None:
         self._display, self._json = display, json
-        self.type_ahead: TypeAhead | None = None
+        self.repl: Repl | None = None
 
     def session(self, ctx: Context) -> PromptSession:
         from dsh.agent.session import PromptSession
@@ -86,7 +86,9 @@ class LazyAgent:
         agent = ctx.session.part(PromptSession)
         if not isinstance(agent.audience, Replies):
             agent.audience = Replies(self._display, STDERR if self._json else STDOUT)
-        agent.audience.type_ahead = self.type_ahead
+        agent.audience.type_ahead = self.repl.type_ahead if self.repl else None
+        if self.repl is not None:
+            agent.at_prompt, self.repl.agent = True, agent
         return agent
 
     def prompt(self, ctx: Context, text: str) -> Value:

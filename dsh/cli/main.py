@@ -92,9 +92,8 @@ def _run_shell(ctx: Context, command_line: CommandLine) -> int:
         if source is None:
             from dsh.ui.repl import Repl
 
-            repl = Repl(shell, display)
-            agent.type_ahead = repl.type_ahead
-            repl.run()
+            agent.repl = Repl(shell, display)
+            agent.repl.run()
         else:
             shell.run_script(source, from_file=from_file)
     finally:

@@ -94,10 +94,10 @@ class Engine:
         }
         return Outcome.from_data(self._peer().call("run", parameters, cancellation, _reporter(activity)))
 
-    def open_step(self, run: Run, secrets: Mapping[str, str]) -> Channel:
+    def open_step(self, run: Run, secrets: Mapping[str, str], keep_failed: bool) -> Channel:
         """As `run`, without waiting. The channel takes `signal`, `snapshot` and `keep`."""
         settings = self._session.settings
-        options = {"reuse": not settings.no_cache, "watched": True, "keep_failed": settings.debug, "live": True}
+        options = {"reuse": not settings.no_cache, "watched": True, "keep_failed": keep_failed, "live": True}
         return self._peer().open("run", self._parameters(run, secrets) | options)
 
     def is_cached(self, run: Run) -> bool:

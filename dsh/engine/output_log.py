@@ -20,7 +20,11 @@ class OutputLog:
         self._lock = threading.Lock()
         self._memory = bytearray()
         self._file: BinaryIO | None = None
+        self._identity = os.urandom(8).hex()
         self.size = 0
+
+    def __repr__(self) -> str:
+        return f"OutputLog({self._identity})"
 
     @property
     def first(self) -> int:

@@ -29,5 +29,10 @@ _MODULES = (
     "env_file",
     "env",
     "pins",
+    "terminal.live",
+    "terminal.control",
+    "terminal.reading",
+    "stream.functions",
+    "terminal.attaching",
 )
 CATALOG = tuple(f"{__name__}.{module}" for module in _MODULES)  # for the registry, the most used first

@@ -47,7 +47,9 @@ _SAMPLES = {
     "Secret": "env://TOKEN",
     "Service": "$(container | as-service --args serve)",
     "Stat": "$(file a.txt hi | stat)",
+    "Stream": "$(container | from alpine | spawn true | output)",
     "String": "hello",
+    "Terminal": "$(container | from alpine | spawn true)",
 }
 
 

@@ -10,7 +10,8 @@ from dsh.schema.errors import Cancelled
 
 
 class Cancellation:
-    def __init__(self) -> None:
+    def __init__(self, parent: Cancellation | None = None) -> None:
+        self.parent = parent
         self._event = threading.Event()
         self._lock = threading.Lock()
         self._callbacks: list[Callable[[], object]] = []
@@ -53,7 +54,7 @@ class Cancellation:
     @contextmanager
     def child(self) -> Iterator[Cancellation]:
         """A cancellation that follows this one, and ends with the block."""
-        child = Cancellation()
+        child = Cancellation(self)
         try:
             with self.on_cancel(child.cancel):
                 yield child

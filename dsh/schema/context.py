@@ -102,6 +102,12 @@ class Agent(Protocol):
         """`$agent`."""
 
 
+class StepRunner(Protocol):
+    """Runs with-exec's command in the engine's place, so that it can stop waiting for it."""
+
+    def run(self, ctx: Context, run: Any, secrets: Mapping[str, str], container_after: Callable[[Any], Any]) -> Any: ...
+
+
 class Session:
     """All that the threads of one dsh process share."""
 
@@ -145,7 +151,9 @@ class Context:
         self.caller = USER
         self.cancellation = Cancellation()
         self.bindings: Bindings | None = None
+        self.last_result: Callable[[], Value] = lambda: None  # `$_`, for a prompt that names it
         self.guard: Callable[[Record], None] | None = None  # sees each new call, and may refuse it
+        self.step_runner: StepRunner | None = None
         self.origin: Span | None = None  # the stage being written, for calls that a conversion makes
         self.record: Record | None = None  # the call being evaluated
         self.activity: Activity | None = None
@@ -212,6 +220,9 @@ class Context:
 
     def stream(self, record: Record) -> Value | TextStream:
         """As `finish`, for a value that is only printed: long text may come in pieces."""
+        if record.function.live and record.receiver is not None and record.receiver.type == record.type:
+            self.evaluate(record)
+            return record.receiver  # the same live thing, so a loop of calls makes no chain
         if self.registry.is_object(record.type):
             return record.pin(self.evaluate(record)) if record.turns_on(record.function.eager) else record
         result = self.evaluate(record)

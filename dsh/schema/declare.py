@@ -104,6 +104,7 @@ class Function:
         flag_effects: Mapping[str, str] | None = None,
         eager: bool | str = False,
         fresh: bool | str = False,
+        live: bool = False,
         step: bool = False,
         added: Iterable[str] = (),
         lazy_receiver: bool = False,
@@ -121,8 +122,9 @@ class Function:
         self.output = output  # what it prints, less a final newline; None if that varies
         self.effects = frozenset(effects)
         self.flag_effects = dict(flag_effects or {})
-        self.eager = eager  # returns an object, yet runs where it stands and pins its result
-        self.fresh = fresh  # each time that it is written is a new call
+        self.live = live  # acts on something that runs: eager, fresh, and its result is never kept
+        self.eager = eager or live  # returns an object, yet runs where it stands and pins its result
+        self.fresh = fresh or live  # each time that it is written is a new call
         self.step = step  # slow enough to show in progress and to run beside others
         self.added = frozenset(added)
         self.lazy_receiver = lazy_receiver  # the body gets the receiver's record, unevaluated

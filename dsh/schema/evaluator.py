@@ -103,7 +103,7 @@ class Evaluator:
         try:
             ctx.cancellation.check()
             result = _run(ctx, record, results)
-            if ctx.registry.is_object(record.type):
+            if ctx.registry.is_object(record.type) and not record.function.live:
                 (self._host_results if record.volatile else self._results)[record.digest] = result
             return result
         except DshError:

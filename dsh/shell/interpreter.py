@@ -84,7 +84,9 @@ class Interpreter:
         state = self.state
         if state.shared.agent is None:
             raise DshError("this shell has no agent", "To write to a file instead, put a command before the `>`.")
-        state.last_result = result = state.shared.agent.prompt(state.ctx, text)
+        last = state.last_result
+        ctx = state.ctx.replace(last_result=lambda: last.read() if isinstance(last, TextStream) else last)
+        state.last_result = result = state.shared.agent.prompt(ctx, text)
         # The agent has shown its reply already; only `$(…)` or a next stage still needs the result.
         if isinstance(state.stdout, Capture) and result is not None:
             state.stdout.show(result)
@@ -214,6 +216,7 @@ class Interpreter:
         inner, cancellation = self.fork(), Cancellation()
         state = inner.state
         state.ctx.cancellation = cancellation
+        state.ctx.step_runner = None  # Ctrl-Z is for the foreground
         state.stdin = Input.of_text("")
         state.capturing = state.testing = False
 

@@ -23,6 +23,7 @@ from dsh.syntax.source import Source
 # Room for the deepest nesting and recursion that a script may have.
 _RECURSION_LIMIT = 10_000
 _SIGNAL_TRAPS = {129: "HUP", 130: "INT", 143: "TERM"}
+_SUSPENDED = 148  # Ctrl-Z, which the prompt reports
 _NOT_INHERITED = ("_", "IFS")
 
 
@@ -120,6 +121,17 @@ class Shell:
         self.ctx.session.evaluator.forget_host()
         return self._attempt(ask)
 
+    def run_unprompted(self, work: Callable[[Context], None]) -> None:
+        """Run something that no line asked for. Its errors are reported, and `$?` and `$_` stay as they are."""
+
+        def run() -> int:
+            work(self.ctx)
+            return 0
+
+        status = self.status
+        self._attempt(run)
+        self._state.status = status
+
     def is_incomplete(self, text: str) -> bool:
         return is_incomplete(text, self._state.shared.cache_folder)
 
@@ -149,6 +161,9 @@ class Shell:
     def variable(self, name: str) -> Value:
         """A variable's value, wherever it came from; None if it is not set."""
         return self._state.variables.slot(name).plain_value
+
+    def set_last_result(self, value: Value) -> None:
+        self._state.last_result = value
 
     def report(self, error: DshError) -> None:
         self._interpreter.report(error)
@@ -203,7 +218,7 @@ class Shell:
             original, self._cancellation = self._cancellation, Cancellation()
             self._attempt(run_trap, trapping=False)
             self._cancellation = original
-        else:
+        elif error.status != _SUSPENDED:
             self.report(error)
 
     def _export(self, name: str, text: str | None) -> None:

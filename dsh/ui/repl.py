@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import re
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
@@ -15,12 +18,18 @@ from prompt_toolkit.patch_stdout import StdoutProxy
 from prompt_toolkit.styles import Style
 
 import dsh
+from dsh.schema.errors import DshError
 from dsh.shell.shell import Shell
 from dsh.ui.display import Display
 from dsh.ui.history import ProjectHistory
 from dsh.ui.safe_text import fit
+from dsh.ui.suspension import suspendable
 from dsh.ui.type_ahead import TypeAhead
 
+if TYPE_CHECKING:
+    from dsh.agent.session import PromptSession as PromptAgent
+
+_NUDGE_POLL_SECONDS = 0.05
 _STYLE = {
     "folder": "ansiblue bold",
     "agent": "ansimagenta bold",
@@ -30,11 +39,16 @@ _STYLE = {
 }
 
 
+class _Woken(Exception):
+    """A terminal needs the agent, or the user."""
+
+
 class Repl:
     def __init__(self, shell: Shell, display: Display) -> None:
         self._shell, self._display = shell, display
         self._project: str | None = None
         self.type_ahead = TypeAhead(display, self._message_in)
+        self.agent: PromptAgent | None = None  # once it has been used
 
     def run(self) -> None:
         self._display.say(
@@ -47,6 +61,9 @@ class Repl:
                 self._enter(self._read())
             except KeyboardInterrupt:
                 continue
+            except _Woken:
+                assert self.agent is not None
+                self._shell.run_unprompted(self.agent.attend)
             except EOFError:
                 return
 
@@ -77,7 +94,23 @@ class Repl:
                 if self.type_ahead.lines:
                     return self._editor.prompt(default=self.type_ahead.lines.pop(0), accept_default=True)
                 unfinished, self.type_ahead.unfinished = self.type_ahead.unfinished, ""
-                return self._editor.prompt(default=unfinished)
+                self._editor.app.erase_when_done = False
+                return self._editor.prompt(default=unfinished, pre_run=self._watch_for_nudges)
+
+    def _watch_for_nudges(self) -> None:
+        """The prompt steps aside for the agent's turn, and comes back with the half-typed line."""
+
+        async def watch(agent: PromptAgent) -> None:
+            with suppress(DshError):  # a bad setting is reported by the next turn
+                while not agent.needs_attention(self._shell.ctx):
+                    await asyncio.sleep(_NUDGE_POLL_SECONDS)
+                if not application.is_done:
+                    self.type_ahead.unfinished, application.erase_when_done = self._editor.default_buffer.text, True
+                    application.exit(exception=_Woken())
+
+        application = self._editor.app
+        if self.agent is not None:
+            application.create_background_task(watch(self.agent))
 
     def _message_in(self, text: str) -> str | None:
         """What a line says to the agent; None if it is for the shell."""
@@ -95,7 +128,8 @@ class Repl:
             elif shell.prompt_mode and (message := self._message_in(text)) is not None:
                 shell.run_prompt(message)
             else:
-                shell.run_line(text.removeprefix("!") if shell.prompt_mode else text)
+                with suspendable(shell):
+                    shell.run_line(text.removeprefix("!") if shell.prompt_mode else text)
         finally:
             self._history.flush(discard=shell.last_line_was_private)
 

@@ -60,6 +60,14 @@ class Process:
         else:
             self.status = int(data)
 
+    @property
+    def pid(self) -> int:
+        """Its first process, as the worker sees it; below 1 once that has gone."""
+        if self._pidfd is None:
+            return 0
+        with open(f"/proc/self/fdinfo/{self._pidfd}", "rb") as info:
+            return int(info.read().partition(b"Pid:")[2].split()[0])
+
     def signal(self, number: int) -> None:
         if (pidfd := self._pidfd) is not None:
             with suppress(OSError):

@@ -6,14 +6,16 @@ import os
 import select
 import struct
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from typing import Any
 
 from dsh.engine.files.blobs import NOTHING, Blobs, BlobWriter
 from dsh.engine.requests import Outcome, Output, Run
 from dsh.engine.sandbox.containers import Process
-from dsh.engine.wire import Channel
+from dsh.engine.wire import Channel, Message
+from dsh.engine.worker.controls import Controls
 from dsh.engine.worker.preparation import Preparation
+from dsh.engine.worker.processes import Processes
 from dsh.engine.worker.workshop import Workshop
 from dsh.schema.masking import Masker, StreamMasker
 from dsh.schema.values import encode
@@ -47,11 +49,23 @@ def run_command(workshop: Workshop, parameters: Mapping[str, Any], channel: Chan
             process = cleanup.enter_context(workshop.launcher.start(sandbox, stdio))
         secret_input = parameters["secrets"].get(run.stdin)
         typed = iter([encode(secret_input)]) if secret_input else workshop.blobs.chunks(run.stdin or NOTHING)
-        with channel.cancellation.on_cancel(process.kill):
+        keep_failed, live = parameters.get("keep_failed"), parameters.get("live")
+
+        def obey(message: Message) -> None:
+            nonlocal keep_failed
+            if message.kind == "keep":
+                keep_failed = True
+            elif message.kind == "signal":
+                Processes(process).signal(message.data)
+
+        controls = Controls(channel, preparation, obey) if live else nullcontext()
+        with channel.cancellation.on_cancel(process.kill), controls:
             status = _pump(process, _Feeder(stdin, typed), outputs, recorder)
         channel.cancellation.check()
 
-        if not run.accepts(status) and not parameters.get("keep_failed"):
+        if not run.accepts(status) and not keep_failed:
+            if live:
+                channel.send("discarded")
             return Outcome(status, recorder.finish(), None, [None] * len(run.mounts))
         outcome = Outcome(status, recorder.finish(), *preparation.results())
         if run.accepts(status) and status not in _KILLED:
@@ -80,7 +94,7 @@ class _Recorder:
             self._streams[stream].write(data)
             self._order.write(struct.pack("!i", -len(data) if stream else len(data)))
             if self._watcher is not None:
-                self._watcher.send("output", payload=data)
+                self._watcher.send("output", stream, data)
 
 
 class _Feeder:

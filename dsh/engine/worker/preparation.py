@@ -71,6 +71,21 @@ class Writable:
             return None
         return Snapshot(root, self._workshop.layers.add(self._upper, self._stack, root, reader.weight, reader.files).id)
 
+    def result_so_far(self) -> Snapshot | None:
+        """While the container runs. The layer is a copy, which the container cannot change."""
+        from copy import copy
+
+        from dsh.engine.worker.layer_copier import LayerCopier
+
+        frozen = copy(self)
+        frozen._upper = self._workshop.scratch.new_path()
+        frozen._touched = {frozen._upper + path.removeprefix(self._upper) for path in self._touched}
+        try:
+            LayerCopier(self._cancellation).copy(self._upper, frozen._upper)
+            return frozen.result()
+        finally:
+            self._workshop.discard(frozen._upper)
+
     def _remove_stub(self, parts: Parts) -> None:
         path = self._upper + join(parts)
         if os.path.realpath(path) == path:  # the command may have put a link on the way
@@ -145,6 +160,10 @@ class Preparation:
     def results(self) -> tuple[Snapshot | None, list[Snapshot | None]]:
         writables = [self._writables.get(mount.path) for mount in self._run.mounts]
         return self._root.result(), [writable.result() if writable else None for writable in writables]
+
+    def results_so_far(self) -> tuple[Snapshot | None, list[Snapshot | None]]:
+        writables = [self._writables.get(mount.path) for mount in self._run.mounts]
+        return self._root.result_so_far(), [writable.result_so_far() if writable else None for writable in writables]
 
     def _check_workdir(self) -> None:
         """A missing one is made as the container starts. This names the plain cases where it cannot be."""

@@ -8,12 +8,13 @@ from contextlib import suppress
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import FILE, Entry
 from dsh.engine.registry import platforms
-from dsh.engine.requests import Output, Run
+from dsh.engine.requests import Outcome, Output, Run
 from dsh.objects.container import configuration
 from dsh.objects.container.editor import ContainerEditor
 from dsh.objects.container.interaction import open_shell
 from dsh.objects.container.requests import after, request_for
 from dsh.objects.container.state import Container
+from dsh.schema.cancellation import Cancellation
 from dsh.schema.context import Context
 from dsh.schema.declare import function, scalar_type
 from dsh.schema.effects import HOST_NETWORK, PRIVILEGE
@@ -88,7 +89,15 @@ def with_exec(
         source = engine.blobs.put(encode(stdin)) if stdin else ""
     nonce = ctx.record.nonce if ctx.record and no_cache else ""
     run = run._replace(stdin=source, init=not no_init, expect=expect, nonce=nonce)
-    outcome = engine.run(run, secrets, ctx.cancellation, ctx.activity)
+    redirections = [self.expanded(path, expand) for path in (redirect_stdout, redirect_stderr)]
+
+    def container_after(outcome: Outcome) -> Container:
+        return _finished(ctx.replace(cancellation=Cancellation()), self, outcome, redirections)
+
+    if ctx.step_runner is None:
+        outcome = engine.run(run, secrets, ctx.cancellation, ctx.activity)
+    else:
+        outcome = ctx.step_runner.run(ctx, run, secrets, container_after)
     output = outcome.output
     assert output is not None
     if not run.accepts(outcome.status):
@@ -99,15 +108,21 @@ def with_exec(
             with suppress(DshError):  # the step's own failure is the one to report
                 open_shell(ctx, after(self, outcome), privileged=insecure_root_capabilities)
         raise failure
+    return _finished(ctx, self, outcome, redirections)
 
-    result = after(self, outcome)._replace(status=outcome.status, output=output)
+
+def _finished(ctx: Context, container: Container, outcome: Outcome, redirections: list[str]) -> Container:
+    output = outcome.output
+    result = after(container, outcome)._replace(status=outcome.status, output=output)
+    if output is None:  # it is still running
+        return result
     for path, digest, size in (
-        (redirect_stdout, output.stdout, output.stdout_size),
-        (redirect_stderr, output.stderr, output.stderr_size),
+        (redirections[0], output.stdout, output.stdout_size),
+        (redirections[1], output.stderr, output.stderr_size),
     ):
         if path:
             editor = ContainerEditor(ctx, result)
-            editor.add_file(self.expanded(path, expand), Entry(FILE, 0o644, size=size, ref=digest), owner=self.user)
+            editor.add_file(path, Entry(FILE, 0o644, size=size, ref=digest), owner=container.user)
             result = editor.container()
     return result
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from dsh.engine.output_log import OutputLog
 from dsh.objects.stream.cleaning import clean, unfinished_length, without_codes
+from dsh.schema.cancellation import Cancellation
 
 LIMIT = 8000  # bytes of text in one result: two or three thousand tokens
 _WINDOW = 128 << 10  # how much is cleaned at once; redraws can shrink a long range to a short text
@@ -85,12 +86,15 @@ class Search:
         self._searched = start
         self.found = False
 
-    @property
-    def behind(self) -> bool:
-        return not self.found and self._searched < self._log.size
+    def catch_up(self, cancellation: Cancellation) -> bool:
+        """Whether it has matched, in what the log holds now."""
+        end = self._log.size
+        while not self.found and self._searched < end:
+            cancellation.check()
+            self._search_one_window()
+        return self.found
 
-    def advance(self) -> None:
-        """Search one more window."""
+    def _search_one_window(self) -> None:
         log = self._log
         self._searched = max(self._searched, log.first)
         start = max(self._start, line_start(log, max(0, self._searched - _OVERLAP)))

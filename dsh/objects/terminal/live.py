@@ -62,11 +62,12 @@ class LiveTerminal:
         self.effects = ctx.record.effects if ctx.record else frozenset()
         self.number = 0  # given when it is listed
         self.record: Record | None = None  # a handle, where no variable may hold one
+        self.step = ""  # the digest of the with-exec that it runs
         self.dimensions = dimensions
         self.container_after = container_after
         self.log = self._engine.new_log()
         self.streams = () if dimensions else (self._engine.new_log(), self._engine.new_log())  # stdout and stderr
-        self.started = self.last_output = self.last_read = time.monotonic()
+        self.started = self.last_output = self.last_input = self.last_read = time.monotonic()
         self.read_offset = 0
         self.passed_over = ""  # unread text from before an `ask`, for the next `read`
         self.inputs = 0
@@ -80,6 +81,7 @@ class LiveTerminal:
         self.cached = False
         self.kept = True  # whether the outcome holds its files
         self.on_output: Callable[[bytes], None] | None = None
+        self.reading = threading.Lock()  # held while the read offset moves
         self.conversing = threading.Lock()  # held for the whole of an `ask`
 
         self._identity = os.urandom(8).hex()
@@ -126,6 +128,13 @@ class LiveTerminal:
         """Clean text of about `limit` bytes at most. It moves no offset."""
         return self._masker.mask(excerpt(self.log, start, end, limit))
 
+    def masked(self, text: str) -> str:
+        return self._masker.mask(text)
+
+    def set_nudges(self, nudges: Nudging) -> None:
+        self.nudges = nudges
+        self._announce()
+
     def mark_read(self, offset: int) -> None:
         self.read_offset, self.last_read = max(self.read_offset, offset), time.monotonic()
 
@@ -154,12 +163,15 @@ class LiveTerminal:
                 if seen == self._changes:
                     self._changed.wait(min(left, _RECHECK_SECONDS))
 
+    def wait_for_end(self, cancellation: Cancellation, seconds: float) -> bool:
+        return self.wait_until(lambda: self.ended, cancellation, seconds)
+
     def send(self, keys: bytes) -> None:
         self.check_keyboard()
         if (secrets := self._masker.secrets) is not self._secrets_told:  # the keys may hold one looked up since
             self._secrets_told = secrets
             self._channel.send("mask", [decode(secret) for secret in secrets])
-        self.inputs, self.input_offset = self.inputs + 1, self.size
+        self.inputs, self.input_offset, self.last_input = self.inputs + 1, self.size, time.monotonic()
         self._tell("input", payload=keys)
 
     def send_hidden(self, text: str) -> None:
@@ -248,7 +260,7 @@ class LiveTerminal:
                     self._take(message)
                     self._announce()
             self.outcome = Outcome.from_data(channel.result)
-            if self.cached and self.outcome.output and self.number:
+            if self.cached and self.outcome.output:
                 for log, chunks in zip(
                     (self.log, *self.streams), self._engine.replay(self.outcome.output), strict=True
                 ):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dsh.schema.context import Context
 from dsh.schema.errors import DshError
 from dsh.shell.builtins import Call, builtin
 from dsh.shell.jobs import Job
@@ -48,11 +49,24 @@ def kill(call: Call) -> None:
 
 @builtin(".jobs")
 def list_jobs(call: Call) -> None:
-    """List the jobs that have not been waited for."""
+    """List the jobs that have not been waited for, and the terminals. `find-terminal 2` gives terminal t2."""
     call.at_most(0)
     mask = call.state.ctx.session.masker.mask
     jobs = [job for job in call.state.jobs.values() if not job.collected]
     call.print_lines([f"[{job.number}] {_condition(job):11} {mask(job.text)}" for job in jobs])
+    call.print_lines(_terminal_lines(call.state.ctx))
+
+
+def _terminal_lines(ctx: Context) -> list[str]:
+    from dsh.objects.terminal.live import Terminals
+
+    lines = []
+    for live in ctx.session.part(Terminals).all():
+        condition = live.status if live.exit_code is None else f"exited ({live.exit_code})"
+        name = ctx.bindings.name_of(live.record.digest) if ctx.bindings and live.record else None
+        remarks = [f"${name}"] * bool(name) + [f"the {live.owner.kind}'s"] * bool(live.owner.scope)
+        lines.append(f"[t{live.number}] {condition:11} {live.title}" + f"  ({', '.join(remarks)})" * bool(remarks))
+    return lines
 
 
 def _condition(job: Job) -> str:
