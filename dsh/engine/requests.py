@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.store import key_of
 
+COMMANDS_USER = (-1, -1)  # as a socket's owner: whoever runs the command
+
 
 class Mount(NamedTuple):
     path: str  # free of links
-    kind: str  # directory, file, cache, temp or secret
+    kind: str  # directory, file, cache, temp, secret or socket
     source: Snapshot | None = None  # a file is the only name in its snapshot; a cache starts from this
     read_only: bool = False
-    name: str = ""  # a cache's key, or a secret's salted hash
+    name: str = ""  # a cache's key, a secret's salted hash, or a socket's path on the host
     sharing: str = "SHARED"
     size: int = 0
     owner: tuple[int, int] = (0, 0)

@@ -22,6 +22,7 @@ _MODULES = (
     "container.metadata",
     "terminal.opening",
     "service",
+    "socket",
     "changeset.state",
     "changeset.reading",
     "changeset.merging",

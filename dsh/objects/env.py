@@ -46,6 +46,7 @@ _SAMPLES = {
     "Port": "$(container | with-exposed-port 80 | exposed-ports)",
     "Secret": "env://TOKEN",
     "Service": "$(container | as-service --args serve)",
+    "Socket": "agent.sock",
     "Stat": "$(file a.txt hi | stat)",
     "Stream": "$(container | from alpine | spawn true | output)",
     "String": "hello",

@@ -12,7 +12,12 @@ from dsh.schema.context import Context
 from dsh.schema.errors import DshError
 
 MOUNTED_NAME = "file"  # the one name in a mounted file's snapshot
-_OUT_OF_REACH = {"cache": "a cache volume", "temp": "a temporary mount", "secret": "a mounted secret"}
+_OUT_OF_REACH = {
+    "socket": "a socket",
+    "cache": "a cache volume",
+    "temp": "a temporary mount",
+    "secret": "a mounted secret",
+}
 
 
 class ContainerEditor(FileEditor):
@@ -75,7 +80,7 @@ class ContainerEditor(FileEditor):
 
     def _shown(self, mount: Mount) -> Entry:
         if mount.source is None or mount.kind in _OUT_OF_REACH:
-            return Entry(FILE, mount.mode) if mount.kind == "secret" else EMPTY
+            return Entry(FILE, mount.mode) if mount.kind in ("secret", "socket") else EMPTY
         return mount.source.root if mount.kind == "directory" else self.trees.list(mount.source.root)[MOUNTED_NAME]
 
     def _mount_holding(self, parts: Parts) -> Mount | None:

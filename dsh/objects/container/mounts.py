@@ -21,10 +21,10 @@ PARAMETERS = file_editor.PARAMETERS | {"source": "What to mount.", "sharing": ca
 _ALPINE = "container | from alpine"
 
 
-def _mounted(editor: ContainerEditor, container: Container, mount: Mount) -> Container:
+def mounted(editor: ContainerEditor, container: Container, mount: Mount) -> Container:
     """The new mount replaces those at and under its path."""
     parts, existing = editor.locate(mount.path)
-    path, is_file = join(parts), mount.kind in ("file", "secret")
+    path, is_file = join(parts), mount.kind in ("file", "secret", "socket")
     if not parts or parts[0] == "proc":
         raise DshError(f"nothing can be mounted at {path}", "Choose another path; `with-rootfs` replaces the root.")
     others = tuple(each for each in container.mounts if not f"{each.path}/".startswith(f"{path}/"))
@@ -55,7 +55,7 @@ def with_mounted_directory(
     """
     editor = ContainerEditor(ctx, self)
     snapshot = source.with_root(editor.owned(source.root, owner)).snapshot
-    return _mounted(editor, self, Mount(self.expanded(path, expand), "directory", snapshot, read_only))
+    return mounted(editor, self, Mount(self.expanded(path, expand), "directory", snapshot, read_only))
 
 
 @function(example=f"{_ALPINE} | with-mounted-file /a $(file a hi) | with-exec cat /a | stdout", output="hi")
@@ -65,7 +65,7 @@ def with_mounted_file(
     """Mount a File."""
     editor = ContainerEditor(ctx, self)
     snapshot = Snapshot(editor.trees.directory({MOUNTED_NAME: editor.owned(source.entry, owner)}))
-    return _mounted(editor, self, Mount(self.expanded(path, expand), "file", snapshot))
+    return mounted(editor, self, Mount(self.expanded(path, expand), "file", snapshot))
 
 
 @function(example=f"{_ALPINE} | with-mounted-cache /root/.cache pip | mounts", output="/root/.cache")
@@ -89,7 +89,7 @@ def with_mounted_cache(
     source = source or cache.source
     start = Snapshot(editor.owned(source.root if source else EMPTY, owner or cache.owner))
     mode = cache.sharing if sharing == SHARED else sharing
-    return _mounted(editor, self, Mount(self.expanded(path, expand), "cache", start, key=cache.key, sharing=mode))
+    return mounted(editor, self, Mount(self.expanded(path, expand), "cache", start, key=cache.key, sharing=mode))
 
 
 @function(example=f"{_ALPINE} | with-mounted-temp /scratch --size 1048576 | mounts", output="/scratch")
@@ -100,7 +100,7 @@ def with_mounted_temp(self: Container, ctx: Context, path: str, *, size: int = 0
     """
     if size < 0:
         raise DshError("a size cannot be negative", "Give a number of bytes.")
-    return _mounted(ContainerEditor(ctx, self), self, Mount(self.expanded(path, expand), "temp", size=size))
+    return mounted(ContainerEditor(ctx, self), self, Mount(self.expanded(path, expand), "temp", size=size))
 
 
 @function(
@@ -124,7 +124,7 @@ def with_mounted_secret(
     editor = ContainerEditor(ctx, self)
     owned = editor.owned(EMPTY, owner)
     mount = Mount(self.expanded(path, expand), "secret", owner=(owned.uid, owned.gid), mode=checked_mode(ctx, mode))
-    return _mounted(editor, self, mount._replace(secret=source))
+    return mounted(editor, self, mount._replace(secret=source))
 
 
 @function(example="container | with-mounted-temp /t | without-mount /t | mounts", output="")
@@ -137,4 +137,4 @@ def without_mount(self: Container, ctx: Context, path: str, *, expand: bool = Fa
 @function(example="container | with-mounted-temp /t | mounts", output="/t")
 def mounts(self: Container, ctx: Context) -> list[str]:
     """The paths where something is mounted."""
-    return [mount.path for mount in self.mounts if not mount.hidden]
+    return [mount.path for mount in self.mounts if not mount.hidden and mount.kind != "socket"]

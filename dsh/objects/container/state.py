@@ -10,19 +10,20 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.requests import Output
 from dsh.schema.declare import object_type
-from dsh.schema.effects import PRIVILEGE, SECRETS
+from dsh.schema.effects import HOST_NETWORK, PRIVILEGE, SECRETS
 from dsh.schema.errors import DshError
 
 if TYPE_CHECKING:
     from dsh.objects.secret.values import Secret
 
 T = TypeVar("T")
+SOCKET_EFFECTS = frozenset({HOST_NETWORK, PRIVILEGE})  # a socket such as Docker's is as good as root
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})", re.ASCII)
 
 
 class Mount(NamedTuple):
     path: str
-    kind: str  # directory, file, cache, temp or secret
+    kind: str  # directory, file, cache, temp, secret or socket
     source: Snapshot | None = None
     read_only: bool = False
     key: str = ""
@@ -85,7 +86,8 @@ class Container(NamedTuple):
     @property
     def effects(self) -> frozenset[str]:
         secrets = self.secret_env or self.logins or any(mount.secret for mount in self.mounts)
-        return frozenset([SECRETS] * bool(secrets) + [PRIVILEGE] * self.terminal_privileged)
+        own = frozenset([SECRETS] * bool(secrets) + [PRIVILEGE] * self.terminal_privileged)
+        return own.union(*(SOCKET_EFFECTS for mount in self.mounts if mount.kind == "socket"))
 
     def expanded(self, text: str, expand: bool) -> str:
         def value(match: re.Match[str]) -> str:
