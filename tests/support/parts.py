@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from tests.support.images import build_image, entry, symlink, tar_layer, write_l
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # Raise a part's number when its recipe changes, so that old builds are not used.
-_REVISIONS = {"debian": 1, "llama": 1, "model": 1, "busybox": 1, "vault": 1}
+_REVISIONS = {"debian": 1, "llama": 1, "model": 1, "busybox": 1, "vault": 1, "redis": 1}
 
 
 class MissingPart(Exception):
@@ -60,13 +61,13 @@ def _run(*command: str | Path) -> bytes:
     return done.stdout
 
 
-def _build_busybox(folder: Path) -> None:
+def _busybox_layer() -> bytes:
     busybox = Path(program("busybox"))
     if subprocess.run(["ldd", busybox], capture_output=True).returncode == 0:
         raise MissingPart(f"{busybox} needs shared libraries: install busybox-static")
     applets = sorted(set(_run(busybox, "--list").decode().split()) - {"busybox"})
     folders = ["bin", "dev", "etc", "home", "proc", "run", "sys", "usr", "usr/bin", "var"]
-    layer = tar_layer(
+    return tar_layer(
         [
             *(entry(f"{name}/") for name in folders),
             entry("root/", mode=0o700),
@@ -78,7 +79,23 @@ def _build_busybox(folder: Path) -> None:
             symlink("usr/bin/env", "/bin/busybox"),
         ]
     )
-    write_layout(folder, build_image([layer], {"Cmd": ["sh"]}))
+
+
+def _build_busybox(folder: Path) -> None:
+    write_layout(folder, build_image([_busybox_layer()], {"Cmd": ["sh"]}))
+
+
+def _build_redis(folder: Path) -> None:
+    """Debian's server and client on busybox. redis-check-rdb is the server, which goes by the name that it is run as."""
+    files = {"/usr/bin/redis-server": program("redis-check-rdb"), "/usr/bin/redis-cli": program("redis-cli")}
+    files |= {path: path for path in re.findall(r"\s(/\S+) \(0x", _run("ldd", *files.values()).decode())}
+    members = [entry(name[1:], Path(path).read_bytes(), mode=0o755) for name, path in sorted(files.items())]
+    config = {
+        "Cmd": ["redis-server", "--protected-mode", "no"],
+        "ExposedPorts": {"6379/tcp": {}},
+        "WorkingDir": "/data",
+    }
+    write_layout(folder, build_image([_busybox_layer(), tar_layer([entry("data/", mode=0o777), *members])], config))
 
 
 # debootstrap mounts /proc and /sys, so it runs in a mount namespace of its own, on a tmpfs that ends with it.
@@ -134,6 +151,7 @@ _RECIPES: dict[str, Callable[[Path], None]] = {
     "vault": partial(_install_from_conda_forge, "vault"),
     "model": _build_model,
     "busybox": _build_busybox,
+    "redis": _build_redis,
 }
 
 

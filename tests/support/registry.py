@@ -46,10 +46,11 @@ class Registry:
         return f"{self.host}/{repository}:{tag or 'latest'}"
 
     def push_standard_images(self) -> None:
-        """What the tests and examples find on "Docker Hub": `alpine`, `busybox` and `debian:bookworm`."""
+        """What the tests and examples find on "Docker Hub": `alpine`, `busybox`, `redis` and `debian:bookworm`."""
         busybox = read_layout(part("busybox"))
         self.push("library/alpine", busybox)
         self.push("library/busybox", busybox)
+        self.push("library/redis", read_layout(part("redis")))
         self.push("library/debian:bookworm", read_layout(part("debian")))
 
     def _upload(self, repository: str, tag: str, image: BuiltImage) -> None:
