@@ -17,6 +17,7 @@ from dsh.agent.steps import Step, read_steps
 from dsh.engine.client import Engine
 from dsh.engine.requests import Output
 from dsh.objects.env import Binding
+from dsh.objects.terminal.handover import run_or_hand_over
 from dsh.objects.terminal.live import LiveTerminal
 from dsh.schema.context import Context
 from dsh.schema.declare import Function
@@ -148,11 +149,7 @@ class Chain:
         if not isinstance(receiver, Record | None):
             return ctx.call(receiver, step.function, step.arguments)
         self._last_call = record = ctx.build(receiver, step.function, step.arguments)
-        if (
-            step.function.name == "with-exec" and not self._hides_output(receiver) and ctx.registry.type("Terminal")
-        ):  # TEMP
-            from dsh.objects.terminal.handover import run_or_hand_over
-
+        if step.function.name == "with-exec" and not self._hides_output(receiver):
             return run_or_hand_over(ctx, record, handover_seconds(self._user))
         result = ctx.stream(record)
         if isinstance(result, TextStream):

@@ -110,7 +110,8 @@ def test_causes_that_pile_up_merge_and_stay_until_delivered(program):
     program.status, program.now = EXITED, 245
     text = merged_text(program.subscription.pending())
     assert text.startswith(
-        "[nudge] $t (make) printed 'FAIL' and exited with status 2; started 4 min ago, last output 45 s ago.\nline 4993\n"
+        "[nudge] $t (make) printed 'FAIL' and exited with status 2; started 4 min ago, last output 45 s ago.\n"
+        "line 4993\n"
     )
     assert "[nudge] $other (make) is still running" in text
     assert len(text) < 500

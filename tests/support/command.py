@@ -13,6 +13,12 @@ from tests.support import ordinary_user
 
 # Who runs dsh: whoever runs the tests, an ordinary user with subordinate ids, and one with a single id.
 USERS = ("invoker", "subordinate", "single")
+_PEAK = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_maxrss, file=sys.stderr)
+sys.exit(status != 0)
+"""
 
 
 class Result(NamedTuple):
@@ -77,6 +83,14 @@ class Dsh:
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {"cwd": self.folder, **pipes, **options}
         return subprocess.Popen(self.command(*arguments), env={**self.env, **(env or {})}, **options)
+
+    def measured(self, *arguments: str | Path) -> tuple[str, int]:
+        """What a run that must succeed prints, and the most bytes that any of its processes had resident."""
+        # A child starts with its parent's peak, so a small process stands between.
+        command = [sys.executable, "-S", "-c", _PEAK, *self.command(*arguments)]
+        done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout, int(done.stderr.split()[-1]) << 10
 
     def command(self, *arguments: str | Path) -> list[str]:
         """The command line, for a test that starts it on a terminal."""

@@ -55,7 +55,7 @@ def bounded(text: str, limit: int = LIMIT) -> str:
 def with_note(text: str, note: str) -> str:
     if not note:
         return text
-    return f"{text}[{note}]" if not text or text.endswith("\n") else f"{text}\n[{note}]"
+    return f"{text}[{note}]\n" if not text or text.endswith("\n") else f"{text}\n[{note}]\n"
 
 
 def whole_end(log: OutputLog, end: int) -> int:

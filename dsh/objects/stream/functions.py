@@ -189,7 +189,7 @@ def follow(self: Stream, ctx: Context, *, offset: int = 0) -> TextStream:
 
 
 def _following(ctx: Context, followed: Stream, offset: int) -> Iterator[bytes]:
-    """In whole lines, so that redraws collapse; a line that stays unfinished, such as a question, comes all the same."""
+    """In whole lines, so that redraws collapse; an unfinished one, such as a question, comes after a pause."""
     log = followed.log
     while True:
         ctx.cancellation.check()

@@ -55,7 +55,7 @@ def wait(
     quiet: str = "",
     timeout: str = PATIENCE,
 ) -> str:
-    """Wait for the first of these, or with none until it wants input, and give its unread output. An exit ends any wait.
+    """Wait for an exit or the first of these, by default `--input`, and give its unread output.
 
     pattern: Until this regular expression matches output that is unread or that follows the last input.
     exit: Until it exits.
