@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import pytest
 
 from tests.support.command import USERS, Dsh
+from tests.support.container_tools import Tool, private_buildah, private_docker, private_podman
 from tests.support.model_server import ModelServer, running_model_server
 from tests.support.registry import Registry, running_registry
 from tests.support.scripted_model import ScriptedModel, running_scripted_model
@@ -25,6 +26,24 @@ def model_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[ModelServ
     """A real model server. Pass its `environment` to dsh."""
     with running_model_server(tmp_path_factory.mktemp("model")) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def podman(registry: Registry, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Tool]:
+    with private_podman(tmp_path_factory.mktemp("podman"), registry.url) as tool:
+        yield tool
+
+
+@pytest.fixture(scope="session")
+def buildah(registry: Registry, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Tool]:
+    with private_buildah(tmp_path_factory.mktemp("buildah"), registry.url) as tool:
+        yield tool
+
+
+@pytest.fixture(scope="session")
+def docker(registry: Registry, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Tool]:
+    with private_docker(tmp_path_factory.mktemp("docker"), registry.url) as tool:
+        yield tool
 
 
 @pytest.fixture

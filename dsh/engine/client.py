@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from dsh.engine.connection import LocalWorker
     from dsh.engine.files.host_export import HostWriter
     from dsh.engine.files.host_import import HostReader
+    from dsh.engine.images.packing import Packer
     from dsh.engine.wire import Channel, Message, Peer
 
 RUNTIMES = ("runc", "crun")
@@ -67,16 +68,47 @@ class Engine:
         logins: Mapping[str, Sequence[str]],
         cancellation: Cancellation,
         activity: Activity | None = None,
+        via: str = "",
     ) -> Image:
+        """`via` is the loopback address of a service that stands in for the registry, and is always asked."""
         policy, mirror = self._session.settings.pull, self._session.environ.get("DSH_REGISTRY_MIRROR", "")
-        reuse = policy != "always" or "@" in reference
+        reuse = (policy != "always" or "@" in reference) and not via
         if reuse and (known := self._store.result(image_key(reference, platform, mirror))):
             _mark_cached(activity)
             return Image.from_data(known)
-        if policy == "never":
+        if policy == "never" and not via:
             raise DshError(f"{reference} has not been pulled", "Run once without `--pull never`.")
         parameters = {"reference": reference, "platform": platform, "mirror": mirror, "logins": logins, "reuse": reuse}
-        return Image.from_data(self._peer().call("pull", parameters, cancellation, _reporter(activity)))
+        return Image.from_data(self._peer().call("pull", parameters | {"via": via}, cancellation, _reporter(activity)))
+
+    def forget_image(self, reference: str, platform: str) -> None:
+        """The next `pull` asks the registry."""
+        key = image_key(reference, platform, self._session.environ.get("DSH_REGISTRY_MIRROR", ""))
+        self._store.rows("DELETE FROM results WHERE key = ?", key)
+
+    def import_image(
+        self,
+        origin: object,
+        read: Callable[[], tuple[dict[str, Any], list[dict[str, Any]]]],
+        cancellation: Cancellation,
+        activity: Activity | None = None,
+    ) -> Image:
+        """`read` stores an image's layers, and gives its configuration and them. It is called once per `origin`."""
+        key = key_of("imported image", origin)
+        if known := self._store.result(key):
+            _mark_cached(activity)
+            return Image.from_data(known)
+        config, layers = read()
+        image = Image.from_data(
+            ["", config, layers, self._peer().call("unpack", layers, cancellation, _reporter(None))]
+        )
+        self._store.record(key, image)
+        return image
+
+    def packer(self, cancellation: Cancellation) -> Packer:
+        from dsh.engine.images.packing import Packer
+
+        return Packer(self._store, self.trees, self.blobs, cancellation)
 
     def run(
         self, run: Run, secrets: Mapping[str, str], cancellation: Cancellation, activity: Activity | None = None

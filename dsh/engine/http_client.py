@@ -49,12 +49,17 @@ class HttpClient:
 
     @contextmanager
     def open(
-        self, url: httpx.URL, headers: Mapping[str, str], cancellation: Cancellation, body: bytes | None = None
+        self,
+        url: httpx.URL,
+        headers: Mapping[str, str],
+        cancellation: Cancellation,
+        body: bytes | Iterable[bytes] | None = None,
+        method: str = "",
     ) -> Iterator[httpx.Response]:
         """GET `url`, or POST `body` to it. Read the response within the block, by `iter_raw` or `read_limited`."""
         cancellation.check()
         request = httpx.Request(
-            "GET" if body is None else "POST",
+            method or ("GET" if body is None else "POST"),
             url,
             content=body,
             headers={"User-Agent": f"dsh/{__version__}", "Accept-Encoding": "identity", **headers},

@@ -30,6 +30,7 @@ _MODULES = (
     "env_file",
     "env",
     "pins",
+    "container.publishing",
     "terminal.live",
     "terminal.control",
     "terminal.reading",

@@ -11,6 +11,7 @@ from typing import Any
 
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import HOST, Entry, Snapshot
+from dsh.engine.images.base import BaseImage, Layer
 from dsh.engine.requests import Output
 from dsh.objects.container.state import Container, HealthcheckConfig, Mount, Port
 from dsh.objects.directory.state import Directory
@@ -25,7 +26,7 @@ from dsh.schema.values import with_article
 VERSION = 1
 PINNABLE = ("Container", "Directory", "File")
 PARAMETERS = {"id": "What `.save` wrote in .denv.local."}
-_PARTS = (Container, Directory, File, Entry, Snapshot, Output, Mount, Port, HealthcheckConfig, Secret)
+_PARTS = (Container, BaseImage, Layer, Directory, File, Entry, Snapshot, Output, Mount, Port, HealthcheckConfig, Secret)
 _TYPES: dict[str, Any] = {part.__name__: part for part in _PARTS}
 
 

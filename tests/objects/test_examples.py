@@ -16,8 +16,9 @@ EVERY_FUNCTION = [function for functions in FUNCTIONS.values() for function in f
 
 
 @pytest.fixture(scope="module")
-def shared_dsh(registry, tmp_path_factory):
+def shared_dsh(registry, podman, tmp_path_factory):
     dsh = Dsh(tmp_path_factory.mktemp("examples"), registry.url)
+    dsh.env["DSH_IMAGE_TOOL"] = str(podman.program)
     dsh.write("README", "")
     yield dsh
     dsh.remove_state()

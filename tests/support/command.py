@@ -48,6 +48,7 @@ class Dsh:
             "HOME": str(root / "home"),
             "DSH_HOME": str(self.home),
             "DSH_REGISTRY_MIRROR": mirror,
+            "DSH_IMAGE_TOOL": "a-private-tool",  # never this machine's own Docker or Podman
         }
 
     def __call__(

@@ -57,7 +57,7 @@ def loopback_server(answer: Callable[[Request], Response]) -> Iterator[Server]:
                 for piece in pieces:
                     self.wfile.write(piece)
 
-        do_GET = do_POST = do_CONNECT = respond
+        do_GET = do_HEAD = do_POST = do_PUT = do_CONNECT = respond
 
         def log_message(self, format: str, *args: Any) -> None:
             """Tests read `requests` instead."""

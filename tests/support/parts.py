@@ -19,7 +19,7 @@ from tests.support.images import build_image, entry, symlink, tar_layer, write_l
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # Raise a part's number when its recipe changes, so that old builds are not used.
-_REVISIONS = {"debian": 1, "llama": 1, "model": 1, "busybox": 1, "vault": 1, "redis": 1}
+_REVISIONS = {"debian": 1, "llama": 1, "model": 1, "busybox": 1, "vault": 1, "docker": 1, "redis": 1}
 
 
 class MissingPart(Exception):
@@ -86,7 +86,7 @@ def _build_busybox(folder: Path) -> None:
 
 
 def _build_redis(folder: Path) -> None:
-    """Debian's server and client on busybox. redis-check-rdb is the server, which goes by the name that it is run as."""
+    """Debian's server and client on busybox. redis-check-rdb is the server, under another name."""
     files = {"/usr/bin/redis-server": program("redis-check-rdb"), "/usr/bin/redis-cli": program("redis-cli")}
     files |= {path: path for path in re.findall(r"\s(/\S+) \(0x", _run("ldd", *files.values()).decode())}
     members = [entry(name[1:], Path(path).read_bytes(), mode=0o755) for name, path in sorted(files.items())]
@@ -135,6 +135,14 @@ def _install_from_conda_forge(package: str, folder: Path) -> None:
     _run(installer, "create", "-y", "-q", "-p", folder, "--override-channels", "-c", "conda-forge", package)
 
 
+def _unpack_docker(folder: Path) -> None:
+    """Installing these packages would start a daemon for the whole machine."""
+    with tempfile.TemporaryDirectory() as scratch:
+        _run("env", "-C", scratch, "apt-get", "download", "-qq", "docker.io", "containerd")
+        for package in Path(scratch).glob("*.deb"):
+            _run("dpkg", "-x", package, folder)
+
+
 def _build_model(folder: Path) -> None:
     folder.mkdir()
     # The converter's libraries stay out of the project's own environment.
@@ -151,6 +159,7 @@ _RECIPES: dict[str, Callable[[Path], None]] = {
     "vault": partial(_install_from_conda_forge, "vault"),
     "model": _build_model,
     "busybox": _build_busybox,
+    "docker": _unpack_docker,
     "redis": _build_redis,
 }
 

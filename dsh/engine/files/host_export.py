@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from dsh.engine.files.blobs import Blobs
@@ -27,12 +27,16 @@ class HostWriter:
             os.makedirs(path, exist_ok=True)
         self._fill(root, os.path.realpath(path), wipe)
 
-    def file(self, entry: Entry, path: str) -> None:
+    def stream(self, chunks: Iterable[bytes], path: str) -> None:
+        """Write a file whose content is not in the store."""
+        self.file(Entry(FILE, 0o644), path, chunks)
+
+    def file(self, entry: Entry, path: str, chunks: Iterable[bytes] | None = None) -> None:
         with _writing(path):
             if os.path.exists(path) and not (os.path.isfile(path) or os.path.islink(path)):
                 raise DshError(f"cannot write {path}: it is not a regular file", "Export to another path.")
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            self._replace(entry, path)
+            self._replace(entry, path, chunks)
 
     def _fill(self, directory: Entry, folder: str, wipe: bool) -> None:
         tree = self._trees.list(directory)
@@ -62,13 +66,13 @@ class HostWriter:
             remove(path)
         self._replace(entry, path)
 
-    def _replace(self, entry: Entry, path: str) -> None:
+    def _replace(self, entry: Entry, path: str, chunks: Iterable[bytes] | None = None) -> None:
         draft = os.path.join(os.path.dirname(path), _HALF_WRITTEN + os.urandom(6).hex())
         try:
             if entry.kind == SYMLINK:
                 os.symlink(entry.ref, draft)
             elif entry.kind == FILE:
-                self._write(entry, draft)
+                self._write(entry, draft, chunks or self._blobs.chunks(entry.ref))
             else:
                 os.mkfifo(draft, entry.mode & _SAFE_MODE)
             if entry.mtime is not None:
@@ -79,14 +83,14 @@ class HostWriter:
                 os.unlink(draft)
             raise
 
-    def _write(self, entry: Entry, draft: str) -> None:
+    def _write(self, entry: Entry, draft: str, chunks: Iterable[bytes]) -> None:
         """Where the system allows, the file has no name until it is whole, so a kill leaves nothing."""
         try:
             descriptor, named = os.open(os.path.dirname(draft), os.O_TMPFILE | os.O_WRONLY, 0o600), False
         except (AttributeError, OSError):
             descriptor, named = os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), True
         with open(descriptor, "wb") as file:
-            for chunk in self._blobs.chunks(entry.ref):
+            for chunk in chunks:
                 self._cancellation.check()
                 file.write(chunk)
             file.flush()

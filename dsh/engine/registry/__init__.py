@@ -1,1 +1,1 @@
-"""Pulling images by the OCI distribution spec. `reference`, `platforms` and `credentials` load no HTTP library."""
+"""Pulling and pushing by the OCI distribution spec. `reference`, `platforms` and `credentials` load no HTTP library."""

@@ -5,13 +5,14 @@ from __future__ import annotations
 import base64
 import json
 import re
+from collections.abc import Sequence
 from urllib.parse import urlencode
 
 import httpx
 
 from dsh.engine.http_client import HttpClient, host_of, is_loopback, read_limited, web_url
 from dsh.engine.registry.credentials import Credentials
-from dsh.engine.registry.responses import get_following_redirects, raise_if_transient, server_words
+from dsh.engine.registry.responses import following_redirects, raise_if_transient, server_words
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 
@@ -33,14 +34,18 @@ def parse_challenges(header: str) -> dict[str, dict[str, str]]:
 
 
 def answer_challenge(
-    http: HttpClient, refusal: httpx.Response, repository: str, login: Credentials | None, cancellation: Cancellation
+    http: HttpClient,
+    refusal: httpx.Response,
+    scopes: Sequence[str],
+    login: Credentials | None,
+    cancellation: Cancellation,
 ) -> str:
     """The Authorization header with which to try again, or nothing if there is none to offer."""
     challenges = parse_challenges(refusal.headers.get("www-authenticate", ""))
     if "bearer" in challenges:
         realm = _token_service(challenges["bearer"].get("realm", ""), refusal.url)
-        query = {"service": challenges["bearer"].get("service", ""), "scope": f"repository:{repository}:pull"}
-        token = _fetch_token(http, realm, {name: value for name, value in query.items() if value}, login, cancellation)
+        service = challenges["bearer"].get("service")
+        token = _fetch_token(http, realm, {"service": service} if service else {}, scopes, login, cancellation)
         return f"Bearer {token}" if token else ""
     return _basic(login) if login and "basic" in challenges else ""
 
@@ -62,15 +67,21 @@ def _token_service(realm: str, registry: httpx.URL) -> httpx.URL:
 
 
 def _fetch_token(
-    http: HttpClient, realm: httpx.URL, query: dict[str, str], login: Credentials | None, cancellation: Cancellation
+    http: HttpClient,
+    realm: httpx.URL,
+    query: dict[str, str],
+    scopes: Sequence[str],
+    login: Credentials | None,
+    cancellation: Cancellation,
 ) -> str:
     if login and login.identity_token:
-        form = {**query, "grant_type": "refresh_token", "refresh_token": login.identity_token, "client_id": "dsh"}
+        form = {**query, "scope": " ".join(scopes), "client_id": "dsh"}
+        form |= {"grant_type": "refresh_token", "refresh_token": login.identity_token}
         headers = {"Content-Type": "application/x-www-form-urlencoded"}
         request = http.open(realm, headers, cancellation, urlencode(form).encode())
     else:
         headers = {"Authorization": _basic(login)} if login else {}
-        request = get_following_redirects(http, realm.copy_merge_params(query), headers, cancellation)
+        request = following_redirects(http, realm.copy_merge_params({**query, "scope": scopes}), headers, cancellation)
     service, hint = f"the token service at {host_of(realm)}", "Try again, or tell the registry's operator."
     with request as response:
         raise_if_transient(response)

@@ -40,11 +40,17 @@ class Image(NamedTuple):
 
 
 class RegistryClient:
-    """Thread-safe. `credentials` is asked only when a registry wants a login; `mirror` stands in for docker.io."""
+    """Thread-safe. `credentials` is asked only when a registry wants a login; `mirror` stands in for docker.io.
 
-    def __init__(self, credentials: Callable[[str], Credentials | None], mirror: str | None = None) -> None:
+    With `via`, a HOST:PORT on loopback, that server stands in for whichever registry is named.
+    """
+
+    def __init__(
+        self, credentials: Callable[[str], Credentials | None], mirror: str | None = None, via: str = ""
+    ) -> None:
         self._credentials = credentials
-        self._mirror = mirror
+        self._mirror = None if via else mirror
+        self._via = via
         self._http = HttpClient(_SILENCE_SECONDS, _docker_authorities)
         self._endpoints: dict[str, Endpoint] = {}
         self._lock = threading.Lock()
@@ -73,7 +79,7 @@ class RegistryClient:
         """Pass each byte of a blob to `write`, once and in order. They are verified only when this returns."""
         manifests.checked_descriptor(descriptor, reference)
         digest, size = descriptor["digest"], descriptor["size"]
-        endpoint = self._endpoint(reference.registry)
+        endpoint = self.endpoint(reference.registry)
         hashed = hashlib.new(digest.partition(":")[0])
         written = 0
 
@@ -106,7 +112,7 @@ class RegistryClient:
 
     def _manifest(self, reference: Reference, name: str, cancellation: Cancellation) -> tuple[str, Document]:
         """The digest and content of the manifest that a tag or a digest names."""
-        endpoint = self._endpoint(reference.registry)
+        endpoint = self.endpoint(reference.registry)
         headers = {"Accept": ", ".join(manifests.MANIFEST_TYPES)}
 
         def fetch() -> bytes:
@@ -122,10 +128,10 @@ class RegistryClient:
             raise _corrupt(reference, "the manifest", "does not match its digest")
         return digest, manifests.parse_document(data, reference, "manifest")
 
-    def _endpoint(self, registry: str) -> Endpoint:
+    def endpoint(self, registry: str) -> Endpoint:
         with self._lock:
             if registry not in self._endpoints:
-                base = self._base_url(registry)
+                base = self._base_url(self._via or registry)
                 # A mirror has its own login, so Docker Hub's never reaches it.
                 name = host_of(base) if registry == DOCKER_HUB and self._mirror else registry
                 self._endpoints[registry] = Endpoint(self._http, base, name, self._credentials)

@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import httpx
 
-from dsh.engine.http_client import HttpClient, host_of, is_loopback
+from dsh.engine.http_client import HttpClient, host_of, is_loopback, read_limited
 from dsh.engine.registry.authorization import answer_challenge
 from dsh.engine.registry.credentials import Credentials
 from dsh.engine.registry.reference import Reference, is_digest
-from dsh.engine.registry.responses import get_following_redirects, raise_if_transient, same_origin, server_words
+from dsh.engine.registry.responses import following_redirects, raise_if_transient, same_origin, server_words
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
+
+
+class Request(NamedTuple):
+    method: str
+    place: str | httpx.URL  # a path within the repository, or an address that the registry gave
+    headers: Mapping[str, str] = {}
+    body: Callable[[], Iterable[bytes]] | None = None  # called again whenever the request is repeated
+    also_fine: tuple[int, ...] = ()  # statuses that are no error
+    also_reading: str = ""  # another repository
 
 
 class Endpoint:
@@ -26,7 +36,7 @@ class Endpoint:
         self._base = base
         self._name = name
         self._credentials = credentials
-        self._authorizations: dict[str, str] = {}
+        self._authorizations: dict[tuple[str, ...], str] = {}
         self._authorizing = threading.Lock()
         self._has_login = False
 
@@ -35,43 +45,88 @@ class Endpoint:
         self, reference: Reference, kind: str, name: str, headers: Mapping[str, str], cancellation: Cancellation
     ) -> Iterator[httpx.Response]:
         """A successful response for one of the repository's `manifests` or `blobs`."""
+        subject = str(reference) if kind == "manifests" else f"{name} of {reference}"
+        with self._exchange(reference, Request("GET", f"{kind}/{name}", headers), subject, cancellation) as response:
+            yield response
+
+    def write(self, reference: Reference, request: Request, cancellation: Cancellation) -> httpx.Response:
+        """One request of a push. Only the status and headers of its response are left to read."""
+        with self._exchange(reference, request, str(reference), cancellation) as response:
+            if response.is_success:
+                read_limited(response, 4096)  # A body that was read leaves the connection fit for reuse.
+            return response
+
+    @contextmanager
+    def _exchange(
+        self, reference: Reference, request: Request, subject: str, cancellation: Cancellation
+    ) -> Iterator[httpx.Response]:
+        pushing = request.method != "GET"
+        scopes: tuple[str, ...] = (f"repository:{reference.repository}:{'pull,push' if pushing else 'pull'}",)
+        if request.also_reading:
+            scopes += (f"repository:{request.also_reading}:pull",)
         challenged = False
         while True:
-            base = self._base
-            url = base.copy_with(path=f"{base.path.rstrip('/')}/v2/{reference.repository}/{kind}/{name}")
-            used = self._authorizations.get(reference.repository, "")
-            sent = {**headers, "Authorization": used} if used else headers
-            with get_following_redirects(self._http, url, sent, cancellation, by_digest=is_digest(name)) as response:
+            base, url = self._base, request.place
+            if isinstance(url, str):
+                url = httpx.URL(f"{str(base).rstrip('/')}/v2/{reference.repository}/{url}")
+            used = self._authorizations.get(scopes, "") if same_origin(base, url) else ""
+            sent = {**request.headers, "Authorization": used} if used else request.headers
+            by_digest = is_digest(url.path.rpartition("/")[2])
+            with following_redirects(
+                self._http, url, sent, cancellation, by_digest=by_digest, method=request.method, body=request.body
+            ) as response:
                 if response.is_success:
                     yield response
                     return
                 raise_if_transient(response)
                 words = server_words(response)
             status = response.status_code
-            if status == 400 and base.scheme == "http" and is_loopback(base.host) and "https" in words.lower():
+            # An answer to HEAD has no words to tell by.
+            wants_tls = status == 400 and ("https" in words.lower() or request.method == "HEAD")
+            if wants_tls and base.scheme == "http" and is_loopback(base.host):
                 self._base = base.copy_with(scheme="https")
                 continue
             # A host that we were redirected to does not get to ask for the registry's login.
-            may_answer = status == 401 and not challenged and same_origin(response.url, url)
-            if not (may_answer and self._authorize(response, reference.repository, used, cancellation)):
-                subject = str(reference) if kind == "manifests" else f"{name} of {reference}"
-                raise self._explain(response, subject, words)
-            challenged = True
+            may_answer = status == 401 and not challenged and same_origin(response.url, base)
+            if may_answer and self._authorize(response, scopes, used, cancellation):
+                challenged = True
+            elif status in request.also_fine:
+                yield response
+                return
+            else:
+                raise (self._explain_push if pushing else self._explain)(response, subject, words)
 
-    def _authorize(self, refusal: httpx.Response, repository: str, refused: str, cancellation: Cancellation) -> bool:
-        """Layers that download side by side meet an expired token together, and only one of them renews it."""
+    def _authorize(
+        self, refusal: httpx.Response, scopes: tuple[str, ...], refused: str, cancellation: Cancellation
+    ) -> bool:
+        """Layers that travel side by side meet an expired token together, and only one of them renews it."""
         while not self._authorizing.acquire(timeout=0.05):
             cancellation.check()
         try:
-            if self._authorizations.get(repository, "") == refused:
+            if self._authorizations.get(scopes, "") == refused:
                 login = self._credentials(self._name)
                 self._has_login = login is not None
-                self._authorizations[repository] = answer_challenge(
-                    self._http, refusal, repository, login, cancellation
-                )
-            return bool(self._authorizations[repository])
+                self._authorizations[scopes] = answer_challenge(self._http, refusal, scopes, login, cancellation)
+            return bool(self._authorizations[scopes])
         finally:
             self._authorizing.release()
+
+    def _explain_push(self, response: httpx.Response, subject: str, words: str) -> DshError:
+        status, host = response.status_code, host_of(response.url)
+        if status not in (401, 403):
+            hints = {
+                404: "Check the address; some registries need the repository to be made first.",
+                405: "The registry takes no pushes: it may be a read-only mirror.",
+                413: "A layer is larger than the registry, or a proxy before it, accepts.",
+                415: "Try `--media-types docker`.",
+            }
+            hint = hints.get(status, "Check the address, and that the registry lets this tag be written.")
+            return DshError(f"{host} answered HTTP {status} to the push of {subject}", hint, detail=words)
+        if self._has_login:
+            hint = "Check the password or token, and that the account may write to this repository."
+            return DshError(f"{host} refused the login for pushing {subject}", hint, detail=words)
+        hint = f"Log in with `with-registry-auth`, or `docker login {self._name}`."
+        return DshError(f"{host} wants a login for pushing {subject}", hint, detail=words)
 
     def _explain(self, response: httpx.Response, subject: str, words: str) -> DshError:
         status, host = response.status_code, host_of(response.url)

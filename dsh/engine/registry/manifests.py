@@ -11,6 +11,7 @@ from dsh.engine.registry.reference import Reference, is_digest
 from dsh.schema.errors import DshError
 
 Document = dict[str, Any]
+Subject = Reference | str  # an image's address, or an archive's name
 
 MANIFEST_TYPES = (
     "application/vnd.oci.image.index.v1+json",
@@ -33,11 +34,11 @@ _LAYER_TYPES = {
 }
 
 
-def malformed(reference: Reference, problem: str) -> DshError:
+def malformed(reference: Subject, problem: str) -> DshError:
     return DshError(f"{reference} is malformed: {problem}", "Build and push the image again, or use another.")
 
 
-def parse_document(data: bytes, reference: Reference, what: str) -> Document:
+def parse_document(data: bytes, reference: Subject, what: str) -> Document:
     try:
         document = json.loads(data)
     except (ValueError, RecursionError):
@@ -48,7 +49,7 @@ def parse_document(data: bytes, reference: Reference, what: str) -> Document:
     return document
 
 
-def checked_descriptor(value: Any, reference: Reference) -> Document:
+def checked_descriptor(value: Any, reference: Subject) -> Document:
     """A digest goes into URLs and file names, so nothing else may pass for one."""
     if not isinstance(value, dict) or not is_digest(value.get("digest")):
         raise malformed(reference, "a part of it has no valid digest")
@@ -57,7 +58,7 @@ def checked_descriptor(value: Any, reference: Reference) -> Document:
     return value
 
 
-def choose_manifest(index: Document, platform: str, reference: Reference) -> Document:
+def choose_manifest(index: Document, platform: str, reference: Subject) -> Document:
     """The index's best entry for `platform`. One that states no platform is the last resort."""
     offered: dict[str, Document] = {}
     for entry in _descriptors(index["manifests"], reference):
@@ -69,7 +70,7 @@ def choose_manifest(index: Document, platform: str, reference: Reference) -> Doc
     raise _wrong_platform(reference, platform, sorted(set(offered) - {"unknown/unknown"}))
 
 
-def image_parts(manifest: Document, reference: Reference) -> tuple[Document, list[Document]]:
+def image_parts(manifest: Document, reference: Subject) -> tuple[Document, list[Document]]:
     """The descriptors of an image's configuration and layers."""
     if manifest.get("schemaVersion") == 1:
         raise DshError(f"{reference} is in Docker's retired schema 1 format", "Use a newer tag, or push it again.")
@@ -85,7 +86,7 @@ def image_parts(manifest: Document, reference: Reference) -> tuple[Document, lis
     return config, layers
 
 
-def check_config(config: Document, layer_count: int, platform: str, reference: Reference) -> None:
+def check_config(config: Document, layer_count: int, platform: str, reference: Subject) -> None:
     rootfs = config.get("rootfs")
     diff_ids = (rootfs.get("diff_ids") or []) if isinstance(rootfs, dict) else None
     if not isinstance(diff_ids, list) or len(diff_ids) != layer_count or not all(map(is_digest, diff_ids)):
@@ -98,13 +99,13 @@ def check_config(config: Document, layer_count: int, platform: str, reference: R
         raise _wrong_platform(reference, platform, [stated])
 
 
-def _descriptors(values: Any, reference: Reference) -> list[Document]:
+def _descriptors(values: Any, reference: Subject) -> list[Document]:
     if not isinstance(values, list):
         raise malformed(reference, "its parts are not a list")
     return [checked_descriptor(value, reference) for value in values]
 
 
-def _wrong_platform(reference: Reference, platform: str, offered: list[str]) -> DshError:
+def _wrong_platform(reference: Subject, platform: str, offered: list[str]) -> DshError:
     hint = (
         f"Choose one with `container --platform`: {printable(', '.join(offered))}." if offered else "Use another tag."
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import httpx
@@ -20,13 +20,20 @@ def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
 
 
 @contextmanager
-def get_following_redirects(
-    http: HttpClient, url: httpx.URL, headers: Mapping[str, str], cancellation: Cancellation, *, by_digest: bool = False
+def following_redirects(
+    http: HttpClient,
+    url: httpx.URL,
+    headers: Mapping[str, str],
+    cancellation: Cancellation,
+    *,
+    by_digest: bool = False,
+    method: str = "GET",
+    body: Callable[[], Iterable[bytes]] | None = None,
 ) -> Iterator[httpx.Response]:
     """Credentials stay with the first origin. Only content that a digest will check may leave HTTPS."""
     first = url
     for _ in range(_MAX_REDIRECTS):
-        with http.open(url, headers, cancellation) as response:
+        with http.open(url, headers, cancellation, body() if body else None, method) as response:
             if not response.has_redirect_location:
                 yield response
                 return

@@ -22,6 +22,7 @@ _JOBS = {
     "terminal": "dsh.engine.worker.terminals:run_terminal",
     "pipes": "dsh.engine.worker.pipes:run_piped",
     "pull": "dsh.engine.worker.pulling:pull_image",
+    "unpack": "dsh.engine.worker.pulling:unpack_layers",
     "read": "dsh.engine.worker.main:read_blob",
     "describe": "dsh.engine.worker.main:describe",
 }

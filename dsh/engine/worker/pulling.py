@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 from dsh.engine.files.blobs import BlobWriter
@@ -22,6 +23,7 @@ from dsh.engine.wire import Channel
 from dsh.engine.worker.unpacking import Unpacker
 from dsh.engine.worker.workshop import Workshop
 from dsh.schema.cancellation import Cancellation
+from dsh.schema.errors import DshError
 
 _DOWNLOADS_AT_ONCE = 4
 _PROGRESS_STEP = 512 * 1024
@@ -40,19 +42,29 @@ def pull_image(workshop: Workshop, parameters: Mapping[str, Any], channel: Chann
         if parameters["reuse"] and (known := workshop.store.result(key)):
             channel.send("cached")
             return known
-        with closing(RegistryClient(credentials, mirror or None)) as client:
+        with closing(RegistryClient(credentials, mirror or None, parameters["via"])) as client:
             found = client.resolve(reference, platform, channel.cancellation)
-            root = _Pull(workshop, client, reference, channel).layers(found.layers)
+            root = _Pull(workshop, partial(client.download, reference), channel).layers(found.layers)
         pinned = reference._replace(digest=found.digest)
         image = Image(str(pinned), found.config, found.layers, root)
-        for name in {reference, pinned, pinned._replace(tag="")}:
+        # What a service holds says nothing about the registry of that name.
+        for name in () if parameters["via"] else {reference, pinned, pinned._replace(tag="")}:
             workshop.store.record(image_key(str(name), platform, mirror), image)
         return image
 
 
+def unpack_layers(workshop: Workshop, descriptors: list[dict[str, Any]], channel: Channel) -> Snapshot:
+    """For layers that are in the store already."""
+
+    def missing(*_: object) -> None:
+        raise DshError("a layer is no longer in the store", "Try again.")
+
+    return _Pull(workshop, missing, channel).layers(descriptors)
+
+
 class _Pull:
-    def __init__(self, workshop: Workshop, client: RegistryClient, reference: Reference, channel: Channel) -> None:
-        self._workshop, self._client, self._reference, self._channel = workshop, client, reference, channel
+    def __init__(self, workshop: Workshop, download: Callable[..., None], channel: Channel) -> None:
+        self._workshop, self._fetch, self._channel = workshop, download, channel
         self._counting = threading.Lock()
         self._done = self._reported = self._total = 0
 
@@ -83,7 +95,7 @@ class _Pull:
             self._count(descriptor["size"])
             return str(digest)
         with BlobWriter(self._workshop.blobs) as writer:
-            self._client.download(self._reference, descriptor, write, cancellation)
+            self._fetch(descriptor, write, cancellation)
             return writer.finish()
 
     def _count(self, size: int) -> None:

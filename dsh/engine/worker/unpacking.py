@@ -21,13 +21,13 @@ from dsh.engine.files.edits import transform
 from dsh.engine.files.entries import DIRECTORY, FIFO, FILE, LINKED, SYMLINK, Entry, link_flags, pack_xattrs
 from dsh.engine.files.paths import Parts, PathError, Place, resolve
 from dsh.engine.files.trees import EMPTY, Trees
+from dsh.engine.images.compression import compression_of, decompressing
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 from dsh.schema.values import encode
 
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 _XATTR = "SCHILY.xattr."
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _LONGEST_PATH = 4096
 
 
@@ -208,16 +208,9 @@ def _entry(kind: str, member: tarfile.TarInfo) -> Entry:
 
 
 def _decompressed(blob: BinaryIO) -> Any:
-    """By its first bytes, since registries hold layers whose media type is wrong."""
-    magic = blob.read(4)
+    compression = compression_of(blob.read(4))
     blob.seek(0)
-    if magic.startswith(_GZIP):
-        return _Forward(gzip.GzipFile(fileobj=blob))
-    if magic == _ZSTD or magic[1:] == b"\x2a\x4d\x18":  # or a frame that zstd skips
-        import zstandard
-
-        return _Forward(zstandard.ZstdDecompressor().stream_reader(blob, read_across_frames=True))
-    return _Forward(blob)
+    return _Forward(decompressing(blob, compression))
 
 
 class _Forward:

@@ -170,4 +170,5 @@ def with_rootfs(self: Container, ctx: Context, directory: Directory) -> Containe
 
     directory: The new root.
     """
-    return self._replace(root=directory.snapshot, mounts=tuple(mount for mount in self.mounts if not mount.hidden))
+    mounts = tuple(mount for mount in self.mounts if not mount.hidden)
+    return self._replace(root=directory.snapshot, mounts=mounts, base=None)

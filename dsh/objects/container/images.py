@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.files.trees import EMPTY
 from dsh.engine.registry import platforms
 from dsh.engine.registry.reference import Reference, canonical_registry
-from dsh.objects.container.state import Container, HealthcheckConfig, Port, without
-from dsh.objects.durations import duration_text
+from dsh.objects.container.image_settings import with_image
+from dsh.objects.container.state import Container, without
 from dsh.objects.scalars import Platform
 from dsh.objects.secret.values import Secret, reveal
 from dsh.schema.context import Context
 from dsh.schema.declare import Lazy, conversion, function
 from dsh.schema.effects import HOST_NETWORK, SECRETS
 from dsh.schema.errors import DshError, Refused
+
+if TYPE_CHECKING:
+    from dsh.objects.service import Service
 
 _PUBLIC_REGISTRIES = (
     "docker.io",
@@ -27,7 +30,11 @@ _PUBLIC_REGISTRIES = (
     "quay.io",
     "registry.k8s.io",
 )
-PARAMETERS = {"address": "The registry, such as ghcr.io, or the address of an image in it."}
+REGISTRY_SERVICE = "A service that stands in for the address's registry, on the address's port or else its first."
+PARAMETERS = {
+    "address": "The registry, such as ghcr.io, or the address of an image in it.",
+    "registry_service": REGISTRY_SERVICE,
+}
 
 
 @function(example="container | from alpine | with-exec echo hi | stdout", output="hi")
@@ -40,60 +47,39 @@ def container(ctx: Context, *, platform: Platform | None = None) -> Container:
 
 
 @function(name="from", example="container | from alpine | exists /bin/sh", output="true", step=True)
-def from_image(self: Container, ctx: Context, address: str) -> Container:
+def from_image(self: Container, ctx: Context, address: str, *, registry_service: Service | None = None) -> Container:
     """Take an image's files and configuration. It is pulled only if it is not in the store.
 
     address: Such as alpine, node:22 or ghcr.io/owner/app@sha256:….
     """
     reference = Reference.parse(address)
-    policy, action = ctx.session.policy, f"from {reference}"
-    if reference.registry not in _PUBLIC_REGISTRIES and not policy.permits(ctx.caller, HOST_NETWORK, action):
-        message = (
-            f"`from` would reach {reference.registry} from the host's network, which the {ctx.caller.kind} may not do"
-        )
+    logins, via = registry_access(ctx, self, reference, registry_service, "from")
+    image = ctx.session.part(Engine).pull(str(reference), self.platform, logins, ctx.cancellation, ctx.activity, via)
+    return with_image(self, image, address)
+
+
+def registry_access(
+    ctx: Context, container: Container, reference: Reference, service: Service | None, action: str
+) -> tuple[dict[str, tuple[str, ...]], str]:
+    """The logins that replace the user's stored ones, where an empty one means none; and the service's address."""
+    registry, policy = reference.registry, ctx.session.policy
+    is_open = service is not None or registry in _PUBLIC_REGISTRIES
+    if not is_open and not policy.permits(ctx.caller, HOST_NETWORK, f"{action} {reference}"):
+        message = f"`{action}` would reach {registry} from the host's network, which the {ctx.caller.kind} may not do"
         raise Refused(message, f"`dsh --allow {HOST_NETWORK}` permits it.")
     logins: dict[str, tuple[str, ...]] = {
-        registry: (username, reveal(ctx, secret).rstrip("\r\n"))
-        for registry, (username, secret) in self.logins.items()
-        if registry == reference.registry
+        name: (username, reveal(ctx, secret).rstrip("\r\n"))
+        for name, (username, secret) in container.logins.items()
+        if name == registry
     }
-    if ctx.caller.scope and SECRETS not in ctx.session.settings.allow:
-        logins.setdefault(reference.registry, ())  # not the user's own
-    image = ctx.session.part(Engine).pull(str(reference), self.platform, logins, ctx.cancellation, ctx.activity)
-    mounts = tuple(mount for mount in self.mounts if not mount.hidden)
-    try:
-        configured = _configured(self, image.config.get("config") or {})
-    except (AttributeError, TypeError, ValueError) as error:
-        raise DshError(f"the configuration of {address} is malformed", "Rebuild or push the image again.") from error
-    return configured._replace(root=image.root, mounts=mounts, image=image.reference, status=0, output=None)
+    if service is not None or (ctx.caller.scope and SECRETS not in ctx.session.settings.allow):
+        logins.setdefault(registry, ())  # not the user's own
+    if service is None:
+        return logins, ""
+    from dsh.objects.service.reaching import reach
 
-
-def _configured(container: Container, config: dict[str, Any]) -> Container:
-    ports = {}
-    for name in config.get("ExposedPorts") or ():
-        number, _, protocol = name.partition("/")
-        if number.isdecimal() and protocol.upper() in ("", "TCP", "UDP"):
-            ports[f"{number}/{protocol.lower() or 'tcp'}"] = Port(int(number), protocol.upper() or "TCP")
-    return container._replace(
-        env={**container.env, **dict(pair.partition("=")[::2] for pair in config.get("Env") or ())},
-        workdir=str(config.get("WorkingDir") or container.workdir),
-        user=str(config.get("User") or container.user),
-        entrypoint=tuple(map(str, config.get("Entrypoint") or ())),
-        default_args=tuple(map(str, config.get("Cmd") or ())),
-        labels={**container.labels, **{name: str(value) for name, value in (config.get("Labels") or {}).items()}},
-        ports={**container.ports, **ports},
-        healthcheck=_healthcheck(config.get("Healthcheck") or {}),
-    )
-
-
-def _healthcheck(check: dict[str, Any]) -> HealthcheckConfig | None:
-    kind, *command = check.get("Test") or ["NONE"]
-    names = ("Interval", "Timeout", "StartPeriod", "StartInterval")
-    every, limit, grace, early = (duration_text(int(check.get(name) or 0)) for name in names)
-    retries = int(check.get("Retries") or 0)
-    return (
-        HealthcheckConfig(tuple(command), kind == "CMD-SHELL", every, limit, grace, early, retries) if command else None
-    )
+    port = registry.rpartition(":")[2]
+    return logins, "{}:{}".format(*reach(ctx, service, int(port) if port.isdecimal() else 0))
 
 
 @conversion

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from dsh.engine.files.entries import Snapshot
+from dsh.engine.images.base import BaseImage
 from dsh.engine.requests import Output
 from dsh.schema.declare import object_type
 from dsh.schema.effects import HOST_NETWORK, PRIVILEGE, SECRETS
@@ -80,6 +81,12 @@ class Container(NamedTuple):
     healthcheck: HealthcheckConfig | None = None
     logins: Mapping[str, tuple[str, Secret]] = {}
     image: str = ""
+    base: BaseImage | None = None  # whose layers its own image starts with
+    volumes: tuple[str, ...] = ()
+    stop_signal: str = ""
+    shell: tuple[str, ...] = ()  # for a Dockerfile's RUN
+    triggers: tuple[str, ...] = ()  # ONBUILD
+    author: str = ""
     status: int = 0
     output: Output | None = None
 

@@ -1,0 +1,1 @@
+"""Snapshots as OCI and Docker images, and the archives that hold them."""
