@@ -71,6 +71,8 @@ def _examine(session: Session) -> Iterator[Finding]:
     yield (containers := _containers(session, engine))
     if containers.verdict == OK:
         yield _host_container(session, engine)
+        yield _private_network(engine)
+        yield _services(engine)
 
 
 def _system() -> Finding:
@@ -170,6 +172,29 @@ def _host_container(session: Session, engine: Engine) -> Finding:
     if problem := _attempt(engine, run._replace(args=["sh", "-c", _REPLACE_A_FOLDER]), 0):
         return _overlay_refused(session, problem)
     return Finding(OK, subject, "runs this machine's programs")
+
+
+def _private_network(engine: Engine) -> Finding:
+    from dsh.engine.network.helpers import obstacle
+
+    subject = "private network"
+    found = obstacle()
+    if found is None and (problem := engine.private_network_problem(Cancellation())):
+        found = problem, "Install or reinstall the package slirp4netns, which dsh prefers to pasta."
+    if found is None:
+        return Finding(OK, subject, "containers reach outside, but not this machine's loopback")
+    effect = "Until then your steps share this machine's network, and services and their clients cannot reach outside."
+    return Finding(LIMITED, subject, found[0], f"{found[1]}\n{effect}")
+
+
+def _services(engine: Engine) -> Finding:
+    from dsh.engine.files.entries import Snapshot
+    from dsh.engine.files.trees import EMPTY
+    from dsh.engine.requests import Run
+
+    if problem := _attempt(engine, Run(Snapshot(EMPTY), ["probe"], network="none", bridge=""), _NOT_FOUND):
+        return Finding(LIMITED, "services", problem, "Load the kernel's modules: sudo modprobe -a bridge veth")
+    return Finding(OK, "services", "bridges and veth pairs work")
 
 
 def _attempt(engine: Engine, run: Run, status: int) -> str:

@@ -31,7 +31,7 @@ OPTIONS = (
     Option("interactive", "i", "", "on a failed step, open a terminal in it; when a model stops short, ask"),
     Option("no-cache", "", "", "rerun every step"),
     Option("pull", "", "missing|always|never", "when to ask a registry about a tag"),
-    Option("network", "", "host|none", "the network of containers"),
+    Option("network", "", "private|host|none", "the network of containers"),
     Option("model", "", "NAME", "the agent's model"),
     Option("effort", "", "LEVEL", "its reasoning effort"),
     Option("resume", "", "", "continue the project's last conversation, with its bindings"),

@@ -40,7 +40,7 @@ def read_settings(command_line: CommandLine, environ: Mapping[str, str], home: s
         project=project,
         no_cache=command_line.has("no-cache"),
         pull=command_line.last("pull", "missing"),
-        network=command_line.last("network", "host"),
+        network=command_line.last("network"),
         allow=command_line.grants,
         debug=command_line.has("interactive"),
         model=command_line.last("model"),

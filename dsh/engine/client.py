@@ -47,6 +47,14 @@ class Engine:
         self.blobs.read_elsewhere = self._read_in_worker
         self.run_id = os.urandom(8).hex()
 
+    @property
+    def store(self) -> Store:
+        return self._store
+
+    @property
+    def scratch(self) -> Scratch:
+        return self._scratch
+
     def host_reader(self, cancellation: Cancellation) -> HostReader:
         from dsh.engine.files.host_import import HostReader
 
@@ -153,12 +161,31 @@ class Engine:
         """The channel takes `input` and `close`, gives `started`, `stdout` and `stderr`, and ends with the status."""
         return self._peer().open("pipes", self._parameters(run, secrets))
 
+    def open_job(
+        self, name: str, options: Mapping[str, Any], run: Run | None = None, secrets: Mapping[str, str] = {}
+    ) -> Channel:
+        """One of the worker's jobs for services. Their modules say what the channel carries."""
+        masked = [decode(each) for each in self._session.masker.secrets]
+        return self._peer().open(name, {"masked": masked, **(self._parameters(run, secrets) if run else {}), **options})
+
+    def private_network_problem(self, cancellation: Cancellation) -> str:
+        return str(self._peer().call("try private network", None, cancellation))
+
     def pin(self, data: object, entries: Sequence[Entry]) -> str:
         """Keep plain data, and the files that it names, under an id that follows from the data."""
         self.trees.save(*entries)
         pin_id = key_of(data)[:32]
         self._store.rows("INSERT OR IGNORE INTO pins VALUES (?, ?)", pin_id, json.dumps(data))
         return pin_id
+
+    def recall(self, key: str) -> Any:
+        """What `remember` kept, unless everything is to be done again."""
+        return None if self._session.settings.no_cache else self._store.result(key)
+
+    def remember(self, key: str, result: object, entries: Sequence[Entry]) -> None:
+        """Cache plain data, and the files that it names."""
+        self.trees.save(*entries)
+        self._store.record(key, result)
 
     def pinned(self, pin_id: str) -> Any:
         text = self._store.value("SELECT data FROM pins WHERE id = ?", pin_id) if pin_id.isalnum() else None

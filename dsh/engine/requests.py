@@ -33,11 +33,13 @@ class Run(NamedTuple):
     secret_env: Sequence[tuple[str, str]] = ()  # each variable's secret, by its salted hash
     volatile_env: Sequence[tuple[str, str]] = ()  # no part of the key
     stdin: str = ""  # a blob's digest, or a secret's salted hash
-    network: str = "host"
+    network: str = "host"  # private, host or none
     privileged: bool = False
     init: bool = True
     expect: str = "SUCCESS"
     nonce: str = ""
+    services: Sequence[tuple[str, str]] = ()  # each alias, and the key of its service
+    bridge: str | None = None  # the scope whose services it can reach by their host names
 
     @property
     def snapshots(self) -> list[Snapshot]:
@@ -46,7 +48,8 @@ class Run(NamedTuple):
     def key(self, ids: str, runtime: str) -> str:
         """Inputs count by their content alone."""
         mounts = [(mount._replace(source=None), mount.source and mount.source.root.identity) for mount in self.mounts]
-        rest = self._replace(mounts=(), volatile_env=())[1:]
+        # What an agent's services did to a step must not be taken for the user's own result.
+        rest = self._replace(mounts=(), volatile_env=(), bridge=self.bridge or None)[1:]
         return key_of("run", ids, runtime, self.root.root.identity, mounts, rest)
 
     def accepts(self, status: int) -> bool:

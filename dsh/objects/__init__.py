@@ -22,10 +22,16 @@ _MODULES = (
     "container.metadata",
     "terminal.opening",
     "service",
+    "service.making",
+    "service.forwards",
     "socket",
     "changeset.state",
     "changeset.reading",
     "changeset.merging",
+    "git.repository",
+    "git.commits",
+    "http",
+    "search",
     "json_value",
     "env_file",
     "env",
@@ -36,5 +42,6 @@ _MODULES = (
     "terminal.reading",
     "stream.functions",
     "terminal.attaching",
+    "service.control",
 )
 CATALOG = tuple(f"{__name__}.{module}" for module in _MODULES)  # for the registry, the most used first

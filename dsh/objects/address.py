@@ -16,6 +16,10 @@ _EXAMPLES = {
     "Container": ("address alpine | container | with-exec echo hi | stdout", "hi"),
     "Directory": ("address . | directory | entries", None),
     "File": ("_echo hi > a.txt; address a.txt | file | contents", "hi"),
+    "GitRef": ("address .#main | git-ref | ref", "refs/heads/main"),
+    "GitRepository": ("address . | git-repository | branches", "main"),
+    "Service": ("address tcp://localhost:5432 | service | ports | port", "5432"),
+    "Socket": ("address unix:///var/run/docker.sock | socket", None),
     "Secret": ("address env://TOKEN | secret | uri", "env://TOKEN"),
 }
 

@@ -17,6 +17,7 @@ from dsh.objects.container.state import Container, HealthcheckConfig, Mount, Por
 from dsh.objects.directory.state import Directory
 from dsh.objects.file import File
 from dsh.objects.secret.values import Secret
+from dsh.objects.service import Forward, Service
 from dsh.schema.context import Context
 from dsh.schema.declare import function
 from dsh.schema.effects import HOST_READ, HOST_WRITE
@@ -26,7 +27,22 @@ from dsh.schema.values import with_article
 VERSION = 1
 PINNABLE = ("Container", "Directory", "File")
 PARAMETERS = {"id": "What `.save` wrote in .denv.local."}
-_PARTS = (Container, BaseImage, Layer, Directory, File, Entry, Snapshot, Output, Mount, Port, HealthcheckConfig, Secret)
+_PARTS = (
+    Container,
+    BaseImage,
+    Layer,
+    Directory,
+    File,
+    Entry,
+    Snapshot,
+    Output,
+    Mount,
+    Port,
+    HealthcheckConfig,
+    Secret,
+    Service,
+    Forward,
+)
 _TYPES: dict[str, Any] = {part.__name__: part for part in _PARTS}
 
 

@@ -38,7 +38,7 @@ class Settings(NamedTuple):
     project: str = ""  # the one that dsh started in
     no_cache: bool = False
     pull: str = "missing"
-    network: str = "host"
+    network: str = ""  # private where that can be had, and otherwise host
     allow: frozenset[str] = frozenset()
     debug: bool = False  # -i
     model: str = ""

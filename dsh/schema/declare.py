@@ -104,7 +104,10 @@ class Function:
         flag_effects: Mapping[str, str] | None = None,
         eager: bool | str = False,
         fresh: bool | str = False,
+        serves: bool = False,
+        fresh_if_served: str = "",
         live: bool = False,
+        follows: bool = False,
         step: bool = False,
         added: Iterable[str] = (),
         lazy_receiver: bool = False,
@@ -125,6 +128,9 @@ class Function:
         self.live = live  # acts on something that runs: eager, fresh, and its result is never kept
         self.eager = eager or live  # returns an object, yet runs where it stands and pins its result
         self.fresh = fresh or live  # each time that it is written is a new call
+        self.follows = follows  # follows something outside, which is looked at again as often as a host path is
+        self.serves = serves  # binds a service to its receiver, and so to what is made from that
+        self.fresh_if_served = fresh_if_served  # it is fresh on such a receiver, unless this flag is given
         self.step = step  # slow enough to show in progress and to run beside others
         self.added = frozenset(added)
         self.lazy_receiver = lazy_receiver  # the body gets the receiver's record, unevaluated

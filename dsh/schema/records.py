@@ -31,6 +31,7 @@ class Record:
         "pinned",
         "project",
         "receiver",
+        "served",
         "slow",
         "type",
         "volatile",
@@ -55,7 +56,9 @@ class Record:
         self.mentions: Mapping[str, str] = {}  # the text variables that its words read, for `.save` to name
         self.type = function.returns
         self.pinned: Any = None  # a result that is fixed for good
-        self.nonce = nonce or (os.urandom(12).hex() if self.turns_on(function.fresh) else "")
+        self.served: bool = function.serves or bool(receiver and receiver.served and receiver.type == self.type)
+        unseen_state = self.served and function.fresh_if_served and not arguments.get(function.fresh_if_served)
+        self.nonce = nonce or (os.urandom(12).hex() if self.turns_on(function.fresh) or unseen_state else "")
 
         leaves = list(flatten(list(arguments.values())))
         self.inputs: tuple[Record, ...] = tuple(leaf for leaf in (receiver, *leaves) if isinstance(leaf, Record))
@@ -65,7 +68,8 @@ class Record:
             own |= {REVEAL}
         self.effects: frozenset[str] = own.union(*(source.effects for source in self.inputs))
         # A model is not asked again because a file may have changed.
-        self.volatile: bool = MODEL not in own and (HOST_READ in own or any(each.volatile for each in self.inputs))
+        follows = function.follows or HOST_READ in own
+        self.volatile: bool = MODEL not in own and (follows or any(each.volatile for each in self.inputs))
         self.slow: bool = function.step or any(source.slow for source in self.inputs)
         self.is_opaque = self.turns_on(function.opaque)  # writing the call again would not give this value
 
@@ -83,6 +87,7 @@ class Record:
         pinned.pinned = result
         pinned.type = type_name or self.type
         pinned.effects = self.effects | getattr(result, "effects", frozenset())  # what a file or a model put in it
+        pinned.served = bool(getattr(result, "services", None))
         pinned.volatile = pinned.slow = False
         pinned.is_opaque = self.is_opaque or opaque
         pinned.digest = _hash([self.digest, repr(result)])

@@ -8,7 +8,8 @@ from typing import Any
 import dsh
 from dsh.agent.configuration import number_setting
 from dsh.agent.mcp.connection import TIMEOUT_SETTING, Connection, Declined
-from dsh.objects.service import Service, open_pipes
+from dsh.objects.service import Service
+from dsh.objects.service.roster import open_pipes
 from dsh.schema.context import Context
 from dsh.schema.effects import USER
 from dsh.schema.errors import Cancelled, DshError

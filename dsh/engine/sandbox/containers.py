@@ -27,6 +27,7 @@ class Process:
         self.link = link
         self.status: int | None = None
         self.terminal: int | None = None
+        self.entrance: int | None = None
         self._pidfd: int | None = None
         self._failure = ""
 
@@ -51,6 +52,8 @@ class Process:
             self._pidfd = descriptors[0]
         elif kind == b"T":
             self.terminal = descriptors[0]
+        elif kind == b"C":
+            self.entrance = descriptors[0]
         elif kind == b"E":
             self._failure = data.decode(errors="replace")
         elif self._failure or not message:
@@ -88,7 +91,8 @@ class Process:
             poller = select.poll()
             poller.register(self._pidfd, select.POLLIN)
             poller.poll()
-        descriptors, self._pidfd, self.terminal = (self._pidfd, self.terminal), None, None
+        descriptors = self._pidfd, self.terminal, self.entrance
+        self._pidfd = self.terminal = self.entrance = None
         for descriptor in descriptors:
             if descriptor is not None:
                 os.close(descriptor)
@@ -108,17 +112,32 @@ class Launcher:
 
     def start(self, sandbox: Sandbox, stdio: Sequence[int] = ()) -> Process:
         traits = f"{sandbox['network']} {'oci' if sandbox['runtime'] else 'builtin'}"
+        places = [sandbox["namespaces"]] if "namespaces" in sandbox else []
         with self._lock:
-            process = Process(self._spares.pop(traits) if traits in self._spares else self._fork(traits))
+            process = Process(self._spares.pop(traits) if traits in self._spares else self._fork(traits, places))
         try:
             process.begin(sandbox, stdio)
         except DshError:
             process.link.close()
             raise
         with self._lock:  # the next container's namespaces are made while this one runs
-            if traits not in self._spares:
-                self._spares[traits] = self._fork(traits)
+            if traits not in self._spares and sandbox.get("network_reused", not places):
+                self._spares[traits] = self._fork(traits, places)
         return process
+
+    def forget(self, network: str) -> None:
+        """End the container that was forked ahead into that namespace."""
+        with self._lock:
+            for traits in [each for each in self._spares if each.split()[0] == network]:
+                self._spares.pop(traits).close()
+
+    def adopt_children(self) -> None:
+        """What this thread starts from now on dies with the launcher. The thread can start no other thread."""
+        pidfd = os.pidfd_open(self._pid)
+        try:
+            linux.enter(pidfd, linux.NEW_PID)
+        finally:
+            os.close(pidfd)
 
     @property
     def stopped(self) -> bool:
@@ -132,10 +151,10 @@ class Launcher:
         os.kill(self._pid, signal.SIGKILL)
         os.waitpid(self._pid, 0)
 
-    def _fork(self, traits: str) -> socket.socket:
+    def _fork(self, traits: str, places: Sequence[int]) -> socket.socket:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs, suppress(OSError):  # if the launcher is gone, the first read says so
-            socket.send_fds(self._control, [traits.encode()], [theirs.fileno()])
+            socket.send_fds(self._control, [traits.encode()], [theirs.fileno(), *places])
         return ours
 
 

@@ -33,7 +33,10 @@ class Sandbox(TypedDict):
     hostname: str
     root: Overlay
     mounts: list[Mount]
-    network: str  # host or none
+    network: str  # host, none, a namespace's name, or guest: it runs inside another container
+    namespaces: NotRequired[int]  # the worker's descriptor of that namespace, or its pidfd of that container
+    network_reused: NotRequired[bool]  # whether another container will follow it there
+    takes_guests: NotRequired[bool]
     privileged: bool
     init: bool
     terminal: tuple[int, int] | None  # rows and columns; without one, three pipes come with the description

@@ -78,6 +78,12 @@ class Confinement:
         linux.prctl(linux.SET_DUMPABLE, 0)  # keeps the container out of this process's memory and descriptors
 
 
+def offer_entrance(link: socket.socket, pid: int) -> None:
+    """Only once that process has left the host's files behind, since a guest gets whatever it sees."""
+    socket.send_fds(link, [b"C"], [pidfd := os.pidfd_open(pid)])
+    os.close(pidfd)
+
+
 def _open_terminal(sandbox: Sandbox, link: socket.socket) -> str | None:
     if sandbox["terminal"] is None:
         return None

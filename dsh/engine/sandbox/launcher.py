@@ -5,6 +5,7 @@ The worker sends it a socket for each container, and over that socket comes, as 
 
     P  a pidfd of the container's init        T  the master of its terminal
     E  why it could not start                 X  its exit status
+    C  a pidfd of a process whose namespaces a guest can enter
 """
 
 from __future__ import annotations
@@ -16,7 +17,11 @@ import socket
 import sys
 
 from dsh.engine.sandbox import linux, mounts
-from dsh.engine.sandbox.init import Confinement, exit_status, raise_loopback
+from dsh.engine.sandbox.init import Confinement, exit_status, offer_entrance, raise_loopback
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from dsh.engine.sandbox.description import Sandbox
 
 _NAMESPACES = linux.NEW_MOUNTS | linux.NEW_PID | linux.NEW_IPC | linux.NEW_UTS | linux.NEW_CGROUP
 SETUP_FAILED = 125
@@ -39,20 +44,24 @@ def main() -> None:
                 with link:
                     _tell(link, b"X%d" % exit_status(os.waitpid(pid, 0)[1]))
                 continue
-            request, received, _, _ = socket.recv_fds(control, 64, 1)
+            request, received, _, _ = socket.recv_fds(control, 64, 2)
             if not request:
                 return
             link = socket.socket(fileno=received[0])
-            if pid := _fork_container(link, request.decode().split(), confinement):
+            pid = _fork_container(link, request.decode().split(), received[1:], confinement)
+            for place in received[1:]:
+                os.close(place)
+            if pid:
                 running[pidfd := os.pidfd_open(pid)] = pid, link
                 poller.register(pidfd, select.POLLIN)
                 _tell(link, b"P", pidfd)
 
 
-def _fork_container(link: socket.socket, traits: list[str], confinement: Confinement) -> int:
-    own_network = "host" not in traits
+def _fork_container(link: socket.socket, traits: list[str], places: list[int], confinement: Confinement) -> int:
+    own_network, is_guest = "none" in traits, "guest" in traits
     try:
-        if pid := linux.clone(_NAMESPACES | (linux.NEW_NET if own_network else 0)):
+        namespaces = _NAMESPACES | (linux.NEW_NET if own_network else 0)
+        if pid := _fork_among(places[0]) if is_guest else linux.clone(namespaces):
             return pid
     except OSError as error:
         with link:
@@ -60,29 +69,61 @@ def _fork_container(link: socket.socket, traits: list[str], confinement: Confine
         return 0
     status = SETUP_FAILED
     try:
+        for place in places:
+            linux.enter(place, linux.NEW_NET | (_NAMESPACES & ~linux.NEW_PID if is_guest else 0))
         os.closerange(3, link.fileno())
         os.closerange(link.fileno() + 1, 2**31 - 1)
         link.set_inheritable(False)
-        mounts.open_stage()
         if own_network:
             raise_loopback()
-        status = _run_container(link, "builtin" in traits, confinement)
+        status = _run_guest(link, confinement) if is_guest else _run_container(link, "builtin" in traits, confinement)
     except Exception as error:
         _report(link, error)
     finally:
         os._exit(status)
 
 
-def _run_container(link: socket.socket, builtin: bool, confinement: Confinement) -> int:
-    system = mounts.stage_system() if builtin else {}
+def _fork_among(container: int) -> int:
+    """The container can see the child from the start, so the child is closed to it from the start."""
+    own = os.pidfd_open(os.getpid())
+    pid = -1
+    try:
+        linux.prctl(linux.SET_DUMPABLE, 0)
+        linux.enter(container, linux.NEW_PID)
+        if (pid := linux.clone(0)) == 0:
+            sys.meta_path.clear()  # an import would run the container's code
+        return pid
+    finally:
+        if pid:
+            linux.enter(own, linux.NEW_PID)
+            linux.prctl(linux.SET_DUMPABLE, 1)
+        os.close(own)
+
+
+def _receive_description(link: socket.socket) -> Sandbox | None:
     _, received, _, _ = socket.recv_fds(link, 1, 4)
     if not received:
-        return 0  # a spare that was never needed
+        return None
     with open(received[0], "rb") as description:
-        sandbox = marshal.loads(description.read())
+        sandbox: Sandbox = marshal.loads(description.read())
     for number, descriptor in enumerate(received[1:]):
         os.dup2(descriptor, number)
         os.close(descriptor)
+    return sandbox
+
+
+def _run_guest(link: socket.socket, confinement: Confinement) -> int:
+    sandbox = _receive_description(link)
+    if sandbox and sandbox["single_id"]:  # or it could not map its own id. It holds nothing of the host's any more.
+        linux.prctl(linux.SET_DUMPABLE, 1)
+    return confinement.run(sandbox, link) if sandbox else 0
+
+
+def _run_container(link: socket.socket, builtin: bool, confinement: Confinement) -> int:
+    mounts.open_stage()
+    system = mounts.stage_system() if builtin else {}
+    if (sandbox := _receive_description(link)) is None:
+        return 0  # a spare that was never needed
     if not builtin:
         from dsh.engine.sandbox import oci
 
@@ -90,6 +131,8 @@ def _run_container(link: socket.socket, builtin: bool, confinement: Confinement)
     sys.meta_path.clear()  # from here on an import would run the container's code
     linux.set_hostname(sandbox["hostname"])
     mounts.enter(sandbox, system)
+    if sandbox.get("takes_guests"):
+        offer_entrance(link, os.getpid())
     return confinement.run(sandbox, link)
 
 

@@ -49,6 +49,11 @@ def unshare(namespaces: int) -> None:
     _checked(_libc.unshare(namespaces), "make namespaces")
 
 
+def enter(descriptor: int, namespaces: int) -> None:
+    """Move this thread into a namespace, or into those of the process that a pidfd names."""
+    _checked(_libc.setns(descriptor, namespaces), "enter namespaces")
+
+
 def prctl(option: int, first: object = 0, second: object = 0) -> None:
     _checked(_libc.prctl(*_words((option, first, second, 0, 0))), f"prctl {option}")
 

@@ -104,7 +104,7 @@ def _make_mount_point(folder: str, path: str, directory: bool) -> None:
 
 def _stage(mount: Mount, place: str) -> str:
     if mount["kind"] == "bind":
-        os.mkdir(place)
+        os.mkdir(place) if os.path.isdir(mount["source"]) else linux.write_file(place, b"")
         linux.mount(mount["source"], place, flags=BIND)
         linux.restrict(place, NO_DEVICES)  # a privileged step may have left one there
     elif mount["kind"] == "file":

@@ -13,7 +13,15 @@ from typing import Any
 
 from dsh.engine.sandbox import linux, mounts, restrictions
 from dsh.engine.sandbox.description import Mount, Sandbox
-from dsh.engine.sandbox.init import CANNOT_RUN, NOT_FOUND, SIGNALS, block_signals, exit_status, supervise
+from dsh.engine.sandbox.init import (
+    CANNOT_RUN,
+    NOT_FOUND,
+    SIGNALS,
+    block_signals,
+    exit_status,
+    offer_entrance,
+    supervise,
+)
 
 _BUNDLE = "/proc/1/cwd/" + mounts.STAGE  # short enough for a socket's address, wherever the store is
 _ALL_CAPABILITIES = (
@@ -52,8 +60,11 @@ def run(sandbox: Sandbox, link: socket.socket) -> int:
             return _explain_failure(name, f"{stage}/log")
         if sandbox["terminal"]:
             socket.send_fds(link, [b"T"], socket.recv_fds(console.accept()[0], 4096, 1)[1])
-    with open(f"{stage}/pid") as pid:
-        return supervise(int(pid.read()))
+    with open(f"{stage}/pid") as file:
+        pid = int(file.read())
+    if sandbox.get("takes_guests"):
+        offer_entrance(link, pid)
+    return supervise(pid)
 
 
 def _is_utf8(text: bytes) -> bool:

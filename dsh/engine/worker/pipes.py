@@ -8,12 +8,14 @@ from __future__ import annotations
 import os
 import select
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 from dsh.engine.requests import Run
 from dsh.engine.sandbox.containers import Process
+from dsh.engine.sandbox.description import Sandbox
 from dsh.engine.wire import Channel
 from dsh.engine.worker.preparation import Preparation
 from dsh.engine.worker.workshop import Workshop
@@ -28,23 +30,34 @@ def run_piped(workshop: Workshop, parameters: Mapping[str, Any], channel: Channe
     with ExitStack() as cleanup:
         preparation = Preparation(workshop, Run.from_data(parameters["run"]), channel.cancellation, cleanup)
         sandbox = preparation.describe(parameters["secrets"])
-        with ExitStack() as theirs:
-            stdin, stdout, stderr = (os.pipe() for _ in range(3))
-            threading.Thread(target=_feed, args=(channel, stdin[1]), daemon=True).start()
-            outputs = {stdout[0]: "stdout", stderr[0]: "stderr"}
-            for descriptor in outputs:
-                cleanup.callback(os.close, descriptor)
-            stdio = [stdin[0], stdout[1], stderr[1]]
-            for descriptor in stdio:
-                theirs.callback(os.close, descriptor)
-                if sandbox["uid"] and not sandbox["single_id"]:  # or the user could not open /dev/stdout
-                    os.fchown(descriptor, sandbox["uid"], sandbox["gid"])
-            process = cleanup.enter_context(workshop.launcher.start(sandbox, stdio))
+        process, outputs = start_piped(workshop, sandbox, cleanup, partial(_feed, channel))
         channel.send("started")
+
+        def send(stream: int, data: bytes) -> None:
+            channel.send("stderr" if stream else "stdout", payload=data)
+
         with channel.cancellation.on_cancel(process.kill):
-            status = _relay(channel, process, outputs, Masker(map(encode, parameters["masked"])))
+            status = relay_output(process, outputs, Masker(map(encode, parameters["masked"])), send)
         channel.cancellation.check()
         return status
+
+
+def start_piped(
+    workshop: Workshop, sandbox: Sandbox, cleanup: ExitStack, feed: Callable[[int], None] | None = None
+) -> tuple[Process, list[int]]:
+    """Gives its standard output and error. `feed` gets its input, on a thread of its own, and closes it."""
+    with ExitStack() as theirs:
+        stdin, stdout, stderr = (os.pipe() for _ in range(3))
+        threading.Thread(target=feed or os.close, args=(stdin[1],), daemon=True).start()
+        outputs = [stdout[0], stderr[0]]
+        for descriptor in outputs:
+            cleanup.callback(os.close, descriptor)
+        stdio = [stdin[0], stdout[1], stderr[1]]
+        for descriptor in stdio:
+            theirs.callback(os.close, descriptor)
+            if sandbox["uid"] and not sandbox["single_id"]:  # or the user could not open /dev/stdout
+                os.fchown(descriptor, sandbox["uid"], sandbox["gid"])
+        return cleanup.enter_context(workshop.launcher.start(sandbox, stdio)), outputs
 
 
 def _feed(channel: Channel, descriptor: int) -> None:
@@ -58,7 +71,7 @@ def _feed(channel: Channel, descriptor: int) -> None:
                 pipe.flush()
 
 
-def _relay(channel: Channel, process: Process, outputs: Mapping[int, str], masker: Masker) -> int:
+def relay_output(process: Process, outputs: list[int], masker: Masker, send: Callable[[int, bytes], object]) -> int:
     maskers = {descriptor: StreamMasker(masker) for descriptor in outputs}
     poller = select.poll()
     for descriptor in (*outputs, process.link.fileno()):
@@ -69,15 +82,15 @@ def _relay(channel: Channel, process: Process, outputs: Mapping[int, str], maske
             if descriptor in outputs:
                 data = os.read(descriptor, _READ_SIZE)
                 if shown := maskers[descriptor].feed(data):
-                    channel.send(outputs[descriptor], payload=shown)
+                    send(outputs.index(descriptor), shown)
                 finished = not data
             else:
                 process.receive()
                 finished = process.status is not None
             if finished:
                 poller.unregister(descriptor)
-    for descriptor, kind in outputs.items():
+    for stream, descriptor in enumerate(outputs):
         if rest := maskers[descriptor].finish():
-            channel.send(kind, payload=rest)
+            send(stream, rest)
     assert process.status is not None
     return process.status

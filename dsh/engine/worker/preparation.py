@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import errno
 import os
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 from dsh.engine.files.edits import put
-from dsh.engine.files.entries import DIRECTORY, FILE, HOST, Entry, Snapshot
-from dsh.engine.files.paths import Parts, join, locate, lookup, split
+from dsh.engine.files.entries import DIRECTORY, FILE, Entry, Snapshot
+from dsh.engine.files.paths import join, locate, lookup, split
 from dsh.engine.files.trees import EMPTY
 from dsh.engine.files.users import find_user
-from dsh.engine.requests import Mount, Run
+from dsh.engine.network import names
+from dsh.engine.network.relays import relay_unix_socket
+from dsh.engine.network.seats import Occupant, Seat
+from dsh.engine.requests import COMMANDS_USER, Mount, Run
 from dsh.engine.sandbox import description
-from dsh.engine.sandbox.description import Overlay, Sandbox
+from dsh.engine.sandbox.description import Sandbox
 from dsh.engine.scratch import remove
 from dsh.engine.store import key_of
-from dsh.engine.worker.layer_reader import LayerReader
 from dsh.engine.worker.workshop import Workshop
+from dsh.engine.worker.writable import Writable
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 from dsh.schema.values import encode
@@ -28,86 +30,8 @@ _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _APT_SETTINGS = "/dev/.apt.conf"
 
 
-class Writable:
-    """A snapshot with a fresh upper folder."""
-
-    def __init__(self, workshop: Workshop, snapshot: Snapshot, cancellation: Cancellation, cleanup: ExitStack) -> None:
-        self._workshop, self._cancellation = workshop, cancellation
-        writer = workshop.layers.writer(cancellation)
-        self._stack = workshop.layers.stack(snapshot, writer)
-        self._upper, work = workshop.scratch.new_path(), workshop.scratch.new_path()
-        for folder in (self._upper, work):
-            cleanup.callback(workshop.discard, folder)
-            os.mkdir(folder, 0o700)
-        self._touched = {self._upper}
-        self._stubs: set[Parts] = set()
-        if workshop.ids.kind != "root" and self._stack.layers and self._stack.layers[-1].id.startswith(HOST):
-            self._own_folders(self._upper, self._stack.root, 2)
-        self.root = writer.set_attributes(self._upper, self._stack.root)
-        upper, work = (os.path.relpath(folder, workshop.store.root) for folder in (self._upper, work))
-        self.overlay = Overlay(lower=self._stack.folders, upper=upper, work=work)
-
-    def expect_mount_point(self, parts: Parts) -> None:
-        """The runtime makes what is missing, and that must not stay in the result."""
-        entry: Entry | None = self.root
-        for depth, name in enumerate(parts):
-            entry = self._workshop.trees.list(entry).get(name)
-            if entry is None:
-                self._stubs.add(parts[: depth + 1])
-                self._touched.update(self._upper + join(parts[: above + 1]) for above in range(depth))
-
-    def result(self) -> Snapshot | None:
-        for parts in sorted(self._stubs, key=len, reverse=True):
-            self._remove_stub(parts)
-        reader = LayerReader(self._workshop.trees, self._workshop.ids, self._cancellation)
-        try:
-            root = reader.read(self._upper, self.root, self._touched)
-        except OSError as error:
-            if error.errno != errno.ENAMETOOLONG:
-                raise
-            hint = "Have the command remove its most deeply nested folders before it ends."
-            raise DshError("the command left a path that is too long to keep", hint) from error
-        if root == self.root:
-            return None
-        return Snapshot(root, self._workshop.layers.add(self._upper, self._stack, root, reader.weight, reader.files).id)
-
-    def result_so_far(self) -> Snapshot | None:
-        """While the container runs. The layer is a copy, which the container cannot change."""
-        from copy import copy
-
-        from dsh.engine.worker.layer_copier import LayerCopier
-
-        frozen = copy(self)
-        frozen._upper = self._workshop.scratch.new_path()
-        frozen._touched = {frozen._upper + path.removeprefix(self._upper) for path in self._touched}
-        try:
-            LayerCopier(self._cancellation).copy(self._upper, frozen._upper)
-            return frozen.result()
-        finally:
-            self._workshop.discard(frozen._upper)
-
-    def _remove_stub(self, parts: Parts) -> None:
-        path = self._upper + join(parts)
-        if os.path.realpath(path) == path:  # the command may have put a link on the way
-            with suppress(OSError):
-                if os.path.isdir(path):
-                    os.rmdir(path)
-                elif os.path.isfile(path) and not os.path.getsize(path):
-                    os.unlink(path)
-
-    def _own_folders(self, folder: str, directory: Entry, depth: int) -> None:
-        """The host's folders belong to an id that is not mapped, so overlay cannot copy them up on a write."""
-        for name, entry in self._workshop.trees.list(directory).items():
-            if entry.kind == DIRECTORY:
-                os.mkdir(path := f"{folder}/{name}")
-                self._touched.add(path)
-                if depth > 1 and name == "local":
-                    self._own_folders(path, entry, depth - 1)
-                os.chmod(path, entry.mode)
-
-
 class Preparation:
-    """One container's files. `cleanup` holds its scratch folders and locks."""
+    """One container's files and network. `cleanup` holds its scratch folders, locks and relays."""
 
     def __init__(self, workshop: Workshop, run: Run, cancellation: Cancellation, cleanup: ExitStack) -> None:
         self._workshop, self._run, self._cancellation, self._cleanup = workshop, run, cancellation, cleanup
@@ -117,8 +41,15 @@ class Preparation:
             for mount in run.mounts
             if mount.source and mount.kind in ("directory", "file")
         }
+        self.seat: Seat | None = None
 
-    def describe(self, secrets: Mapping[str, str], terminal: tuple[int, int] | None = None) -> Sandbox:
+    def describe(
+        self,
+        secrets: Mapping[str, str],
+        terminal: tuple[int, int] | None = None,
+        service: tuple[str, str] | None = None,
+    ) -> Sandbox:
+        """`service` is its key and host name, if it is one."""
         run, workshop = self._run, self._workshop
         single = workshop.ids.kind == "single"
         self._check_workdir()
@@ -136,17 +67,23 @@ class Preparation:
             raise DshError("an argument or variable holds a NUL byte", "Pass binary data in a file, or by --stdin.")
         if bad := [name for name in env if not name or "=" in name]:
             raise DshError(f"{bad[0]!r} cannot name a variable", "Remove it, and use a name without `=`.")
-        mounts = self._mounts(view, secrets)
+        volumes = self._volumes()  # first, since a service must not be known by its name while it waits for one
+        key, hostname = service or ("", _HOSTNAME)
+        if run.network == "private" or run.bridge is not None:
+            occupant = Occupant(run.network, hostname, run.bridge, dict(run.services), key, run.privileged)
+            self.seat = self._cleanup.enter_context(workshop.seats.occupied(occupant))
+        mounts = [self._mount(mount, volumes, secrets, (user.uid, user.gid)) for mount in run.mounts]
+        mounts = self._with_system_files(mounts, view, hostname)
         if single:  # apt checks that it has left root, which a pretended change of user cannot show
             mounts.append({"target": _APT_SETTINGS, "kind": "file", "content": b'APT::Sandbox::User "root";\n'})
-        return Sandbox(
+        sandbox = Sandbox(
             args=[encode(word) for word in run.args],
             env={encode(name): encode(value) for name, value in env.items()},
             workdir=run.workdir,
             uid=user.uid,
             gid=user.gid,
             groups=[] if single else [gid for gid in user.groups if workshop.ids.holds(0, gid)],
-            hostname=_HOSTNAME,
+            hostname=hostname,
             root=self._root.overlay,
             mounts=mounts,
             network=run.network,
@@ -155,7 +92,12 @@ class Preparation:
             terminal=terminal,
             single_id=single,
             runtime=workshop.runtime,
+            takes_guests=service is not None,
         )
+        if seat := self.seat:
+            sandbox["network"], sandbox["namespaces"] = seat.name, seat.namespace.descriptor
+            sandbox["network_reused"] = seat.reusable
+        return sandbox
 
     def results(self) -> tuple[Snapshot | None, list[Snapshot | None]]:
         writables = [self._writables.get(mount.path) for mount in self._run.mounts]
@@ -194,16 +136,24 @@ class Preparation:
                 )
         return view
 
-    def _mounts(self, view: Entry, secrets: Mapping[str, str]) -> list[description.Mount]:
-        trees = self._workshop.trees
-        volumes = self._volumes()
-        mounts = [self._mount(mount, volumes, secrets) for mount in self._run.mounts]
+    def _with_system_files(
+        self, mounts: list[description.Mount], view: Entry, hostname: str
+    ) -> list[description.Mount]:
+        trees, network = self._workshop.trees, self._run.network
+        files = {
+            "/etc/hostname": f"{hostname}\n".encode(),
+            "/etc/hosts": names.hosts(network, [(hostname, names.OWN_ADDRESS)]),
+            "/etc/resolv.conf": names.resolver(network),
+        }
         taken = {mount.path for mount in self._run.mounts}
-        for path, content in _network_files(self._run.network).items():
+        for path, content in files.items():
             place = locate(trees, view, path)
             if join(place.parts) not in taken and (place.entry is None or place.entry.kind == FILE):
                 taken.add(join(place.parts))
-                mounts.append({"target": join(place.parts), "kind": "file", "content": content})
+                if path == "/etc/hosts" and self.seat and self.seat.hosts_path:
+                    mounts.append({"target": join(place.parts), "kind": "bind", "source": self.seat.hosts_path})
+                else:
+                    mounts.append({"target": join(place.parts), "kind": "file", "content": content})
         mounts.sort(key=lambda mount: len(split(mount["target"])))
         for path in ("/proc", "/sys", "/dev"):
             if (entry := lookup(trees, view, split(path))) and entry.kind != DIRECTORY:
@@ -215,8 +165,12 @@ class Preparation:
                 holder.expect_mount_point(split(target[len(above) :]))
         return mounts
 
-    def _mount(self, mount: Mount, volumes: dict[str, str], secrets: Mapping[str, str]) -> description.Mount:
+    def _mount(
+        self, mount: Mount, volumes: dict[str, str], secrets: Mapping[str, str], user: tuple[int, int]
+    ) -> description.Mount:
         target = mount.path
+        if mount.kind == "socket":
+            return {"target": target, "kind": "bind", "source": self._socket(mount, user)}
         if mount.kind == "cache":
             return {"target": target, "kind": "bind", "source": volumes[target]}
         if mount.kind == "temp":
@@ -239,6 +193,16 @@ class Preparation:
         if mount.kind == "file":
             described["source"] = next(iter(self._workshop.trees.list(writable.root)))
         return described
+
+    def _socket(self, mount: Mount, user: tuple[int, int]) -> str:
+        """A relay, since the host's own socket may belong to ids that the container does not have."""
+        place = self._workshop.scratch.new_path()
+        self._cleanup.enter_context(closing(relay_unix_socket(place, mount.name)))
+        self._cleanup.callback(remove, place)
+        owner = user if tuple(mount.owner) == COMMANDS_USER else mount.owner
+        os.chown(place, *(owner if self._workshop.ids.holds(*owner) else (0, 0)))
+        os.chmod(place, mount.mode)
+        return place
 
     def _volumes(self) -> dict[str, str]:
         """Each cache mount's folder. Volumes are locked in the order of their names, and once each."""
@@ -277,17 +241,3 @@ def _first_content(cache: Mount) -> Entry:
 
 def _only(tree: Mapping[str, Entry]) -> Entry:
     return next(iter(tree.values()))
-
-
-def _network_files(network: str) -> dict[str, bytes]:
-    def from_host(path: str) -> bytes:
-        with suppress(OSError), open(path, "rb") as file:
-            return file.read() if network == "host" else b""
-        return b""
-
-    hosts = from_host("/etc/hosts") or b"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost"
-    return {
-        "/etc/hostname": f"{_HOSTNAME}\n".encode(),
-        "/etc/hosts": hosts.rstrip() + f"\n127.0.1.1\t{_HOSTNAME}\n".encode(),
-        "/etc/resolv.conf": from_host("/etc/resolv.conf"),
-    }

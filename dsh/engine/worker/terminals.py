@@ -20,6 +20,7 @@ from typing import Any
 
 from dsh.engine.requests import Outcome, Run
 from dsh.engine.sandbox.containers import Process
+from dsh.engine.sandbox.description import Sandbox
 from dsh.engine.wire import Channel, Message
 from dsh.engine.worker.controls import Controls
 from dsh.engine.worker.preparation import Preparation
@@ -43,19 +44,26 @@ def run_terminal(workshop: Workshop, parameters: Mapping[str, Any], channel: Cha
     with ExitStack() as cleanup:
         preparation = Preparation(workshop, run, channel.cancellation, cleanup)
         sandbox = preparation.describe(parameters["secrets"], (rows, columns))
-        with workshop.launcher.start(sandbox) as process, channel.cancellation.on_cancel(process.kill):
-            while process.terminal is None and process.status is None:
-                process.receive()
-            if process.terminal is not None:
-                relay = _Relay(channel, process, process.terminal, Masker(map(encode, parameters["masked"])), live)
-                with closing(relay), Controls(channel, preparation, relay.take, announce=live):
-                    relay.run()
-        channel.cancellation.check()
-        assert process.status is not None
+        status = relay_terminal(workshop, sandbox, preparation, parameters["masked"], live, channel)
         if live:
-            channel.send("exited", process.status)
+            channel.send("exited", status)
         root, mounts = preparation.results() if parameters["keep"] else (None, [None] * len(run.mounts))
-        return Outcome(process.status, None, root, mounts)
+        return Outcome(status, None, root, mounts)
+
+
+def relay_terminal(
+    workshop: Workshop, sandbox: Sandbox, preparation: Preparation, masked: list[str], live: bool, channel: Channel
+) -> int:
+    with workshop.launcher.start(sandbox) as process, channel.cancellation.on_cancel(process.kill):
+        while process.terminal is None and process.status is None:
+            process.receive()
+        if process.terminal is not None:
+            relay = _Relay(channel, process, process.terminal, Masker(map(encode, masked)), live)
+            with closing(relay), Controls(channel, preparation, relay.take, announce=live):
+                relay.run()
+    channel.cancellation.check()
+    assert process.status is not None
+    return process.status
 
 
 class _Relay:

@@ -9,11 +9,12 @@ from queue import SimpleQueue
 from dsh.engine.files.blobs import Blobs
 from dsh.engine.files.trees import Trees
 from dsh.engine.ids import IdMapping
+from dsh.engine.locks import Locks
+from dsh.engine.network.seats import Seats
 from dsh.engine.sandbox.containers import Launcher
 from dsh.engine.scratch import Scratch, remove
 from dsh.engine.store import Store
 from dsh.engine.worker.layers import Layers
-from dsh.engine.worker.locks import Locks
 from dsh.schema.errors import DshError
 
 
@@ -28,6 +29,7 @@ class Workshop:
         self.trees = Trees(self.store)
         self.blobs = Blobs(self.store, self.scratch)
         self.layers = Layers(self.store, self.scratch, self.trees, self.blobs, ids)
+        self.seats = Seats(launcher, self.scratch.new_path)
         self._discarded: SimpleQueue[str | None] = SimpleQueue()
         self._sweeper = threading.Thread(target=self._sweep)
         self._sweeper.start()
@@ -44,6 +46,7 @@ class Workshop:
                 remove(path)
 
     def close(self) -> None:
+        self.seats.close()
         self.launcher.close()
         self._discarded.put(None)
         self._sweeper.join()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import FILE, Entry
@@ -12,12 +12,12 @@ from dsh.engine.requests import Outcome, Output, Run
 from dsh.objects.container import configuration
 from dsh.objects.container.editor import ContainerEditor
 from dsh.objects.container.interaction import open_shell
-from dsh.objects.container.requests import after, request_for
+from dsh.objects.container.requests import after, network_hint, request_for, settled
 from dsh.objects.container.state import Container
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.context import Context
 from dsh.schema.declare import function, scalar_type
-from dsh.schema.effects import HOST_NETWORK, PRIVILEGE
+from dsh.schema.effects import PRIVILEGE
 from dsh.schema.errors import CommandFailed, DshError
 from dsh.schema.values import Revealed, String, TextStream, decode, encode
 from dsh.syntax.quoting import quote
@@ -42,7 +42,8 @@ SUCCESS = ReturnType("SUCCESS")
     output="hi",
     flag_effects={"insecure-root-capabilities": PRIVILEGE},
     fresh="no-cache",
-    added=["no-cache"],
+    fresh_if_served="cache",
+    added=["no-cache", "cache"],
     step=True,
 )
 def with_exec(
@@ -60,6 +61,7 @@ def with_exec(
     expand: bool = False,
     no_init: bool = False,
     no_cache: bool = False,
+    cache: bool = False,
 ) -> Container:
     """Run a command, and keep what it writes. No shell reads the words: for that, use `sh -c`.
 
@@ -71,6 +73,7 @@ def with_exec(
     expect: Which exit statuses are not an error.
     no_init: Run it as PID 1, with nothing to reap orphans.
     no_cache: Run it each time that it is written.
+    cache: Cache it even though a service is bound, whose state no key can see.
     """
     engine = ctx.session.part(Engine)
     command = [self.expanded(word, expand) for word in args] or list(self.default_args)
@@ -80,6 +83,8 @@ def with_exec(
         raise DshError("there is no command to run", "Give one, as in `with-exec echo hi`.")
     if stdin and redirect_stdin:
         raise DshError("--stdin and --redirect-stdin both give the standard input", "Keep one of them.")
+    if cache and no_cache:
+        raise DshError("--cache and --no-cache contradict each other", "Keep one of them.")
     run, secrets = request_for(ctx, self, command, insecure_root_capabilities)
     if redirect_stdin:
         source = ContainerEditor(ctx, self).find(self.expanded(redirect_stdin, expand), FILE)[1].ref
@@ -88,16 +93,26 @@ def with_exec(
     else:
         source = engine.blobs.put(encode(stdin)) if stdin else ""
     nonce = ctx.record.nonce if ctx.record and no_cache else ""
+    if self.services and not cache:  # a record that came out of an Env cannot tell that it is bound
+        nonce = (ctx.record.nonce or engine.run_id + ctx.record.digest) if ctx.record else engine.run_id
     run = run._replace(stdin=source, init=not no_init, expect=expect, nonce=nonce)
     redirections = [self.expanded(path, expand) for path in (redirect_stdout, redirect_stderr)]
 
     def container_after(outcome: Outcome) -> Container:
         return _finished(ctx.replace(cancellation=Cancellation()), self, outcome, redirections)
 
-    if ctx.step_runner is None:
-        outcome = engine.run(run, secrets, ctx.cancellation, ctx.activity)
-    else:
-        outcome = ctx.step_runner.run(ctx, run, secrets, container_after)
+    with ExitStack() as services:
+        running = ctx
+        if not engine.is_cached(run):
+            if self.services:
+                from dsh.objects.service.roster import serving
+
+                running = services.enter_context(serving(ctx, self.services))
+            run = settled(ctx, run)
+        if ctx.step_runner is None:
+            outcome = engine.run(run, secrets, running.cancellation, ctx.activity)
+        else:
+            outcome = ctx.step_runner.run(running, run, secrets, container_after)
     output = outcome.output
     assert output is not None
     if not run.accepts(outcome.status):
@@ -152,8 +167,8 @@ def _failure(ctx: Context, container: Container, run: Run, status: int, output: 
         hint = "No shell reads the command: give each word apart, or use `with-exec sh -c '…'`."
     elif status == 127:
         hint = "Install the program first." if container.image or container.mounts else "Start with `from IMAGE`."
-    elif run.network != ctx.session.settings.network:
-        hint = f"It ran with no network; `dsh --allow {HOST_NETWORK}` gives it one."
+    else:
+        hint = network_hint(ctx, run) or hint
     ending = f"exited with status {status}" + (f" ({_signal_name(status - 128)})" if 128 < status < 160 else "")
     return CommandFailed(f"`{program}` {ending}", hint, detail=output_tail(ctx, output), status=status)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dsh.engine import requests
+from dsh.engine.network.choice import NetworkChoice
 from dsh.engine.requests import Outcome, Run
 from dsh.objects.container.state import Container
 from dsh.objects.secret.values import Secret, keyed_value
@@ -14,9 +15,9 @@ from dsh.syntax.quoting import quote
 
 
 def request_for(
-    ctx: Context, container: Container, args: Sequence[str], privileged: bool
+    ctx: Context, container: Container, args: Sequence[str], privileged: bool, as_service: bool = False
 ) -> tuple[Run, dict[str, str]]:
-    """A request to run a command, and the values of the secrets that it names."""
+    """A request to run a command, and the values of the secrets that it names. It starts nothing."""
     values: dict[str, str] = {}
 
     def key_for(secret: Secret) -> str:
@@ -34,7 +35,7 @@ def request_for(
             mount.kind,
             mount.source,
             mount.read_only,
-            key_for(mount.secret) if mount.secret else mount.key + ctx.caller.scope,
+            key_for(mount.secret) if mount.secret else mount.key + ctx.caller.scope * (mount.kind != "socket"),
             mount.sharing,
             mount.size,
             mount.owner,
@@ -51,17 +52,56 @@ def request_for(
         mounts=mounts,
         secret_env=[(name, key_for(secret)) for name, secret in sorted(container.secret_env.items())],
         volatile_env=sorted(unkeyed.items()),
-        network=_network(ctx, args),
         privileged=privileged,
+        services=sorted((alias, service.key) for alias, service in container.services.items()),
     )
-    return run, values
+    return _with_network(ctx, run, as_service or bool(container.services)), values
 
 
-def _network(ctx: Context, args: Sequence[str]) -> str:
-    network = ctx.session.settings.network
-    if network == "host" and not ctx.session.policy.permits(ctx.caller, HOST_NETWORK, " ".join(map(quote, args))):
-        return "none"
-    return network
+def _with_network(ctx: Context, run: Run, bridged: bool) -> Run:
+    choice, scope = ctx.session.part(NetworkChoice), ctx.caller.scope
+    if bridged:
+        return run._replace(network=choice.bridged, bridge=scope)
+    network = choice.plain
+    if network == "host" and not ctx.session.policy.permits(ctx.caller, HOST_NETWORK, " ".join(map(quote, run.args))):
+        network = "none"
+    joins = network == "private" and scope in choice.scopes_with_services
+    return run._replace(network=network, bridge=scope if joins else None)
+
+
+def settled(ctx: Context, run: Run) -> Run:
+    """For a request that is about to run: its sockets are there, and its network is one that works."""
+    for mount in run.mounts:
+        if mount.kind == "socket":
+            from dsh.objects.socket import Socket, socket_path
+
+            socket_path(Socket(mount.name))
+    choice = ctx.session.part(NetworkChoice)
+    if run.network == "private":
+        choice.try_private(ctx.cancellation)
+        if choice.obstacle:
+            return _with_network(ctx, run, run.bridge is not None)
+    return run
+
+
+def live_request(
+    ctx: Context, container: Container, args: Sequence[str], privileged: bool
+) -> tuple[Run, dict[str, str]]:
+    """As `request_for`, for a command that no cache can answer. The container's services are started."""
+    run, secrets = request_for(ctx, container, args, privileged)
+    if container.services:
+        from dsh.objects.service.roster import Roster
+
+        ctx.session.part(Roster).start_all(ctx, container.services)
+    return settled(ctx, run), secrets
+
+
+def network_hint(ctx: Context, run: Run) -> str:
+    """What a command that failed may have lacked."""
+    choice = ctx.session.part(NetworkChoice)
+    if run.bridge is not None:
+        return choice.missing_outbound()
+    return f"It ran with no network; `dsh --allow {HOST_NETWORK}` gives it one." if run.network != choice.plain else ""
 
 
 def after(container: Container, outcome: Outcome) -> Container:

@@ -16,6 +16,7 @@ from dsh.schema.errors import DshError
 
 if TYPE_CHECKING:
     from dsh.objects.secret.values import Secret
+    from dsh.objects.service import Service
 
 T = TypeVar("T")
 SOCKET_EFFECTS = frozenset({HOST_NETWORK, PRIVILEGE})  # a socket such as Docker's is as good as root
@@ -44,6 +45,7 @@ class Port(NamedTuple):
     protocol: str = "TCP"
     description: str = ""
     experimental_skip_healthcheck: bool = False
+    declared: bool = False  # by `with-exposed-port`, not by an image
 
 
 @object_type
@@ -80,6 +82,7 @@ class Container(NamedTuple):
     ports: Mapping[str, Port] = {}
     healthcheck: HealthcheckConfig | None = None
     logins: Mapping[str, tuple[str, Secret]] = {}
+    services: Mapping[str, Service] = {}  # by alias
     image: str = ""
     base: BaseImage | None = None  # whose layers its own image starts with
     volumes: tuple[str, ...] = ()
@@ -94,6 +97,7 @@ class Container(NamedTuple):
     def effects(self) -> frozenset[str]:
         secrets = self.secret_env or self.logins or any(mount.secret for mount in self.mounts)
         own = frozenset([SECRETS] * bool(secrets) + [PRIVILEGE] * self.terminal_privileged)
+        own = own.union(*(service.effects for service in self.services.values()))
         return own.union(*(SOCKET_EFFECTS for mount in self.mounts if mount.kind == "socket"))
 
     def expanded(self, text: str, expand: bool) -> str:

@@ -1,68 +1,82 @@
-"""Service: a Container with the command that keeps it running."""
+"""Service: something that keeps running and is reached by name."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+import re
+from typing import NamedTuple
 
-from dsh.engine.client import Engine
-from dsh.objects.container import configuration
-from dsh.objects.container.requests import request_for
-from dsh.objects.container.state import Container
+from dsh.engine.store import key_of
+from dsh.objects.container.state import Container, Port
 from dsh.schema.context import Context
-from dsh.schema.declare import function, object_type
-from dsh.schema.effects import PRIVILEGE
+from dsh.schema.declare import object_type
+from dsh.schema.effects import HOST_NETWORK, PRIVILEGE
 from dsh.schema.errors import DshError
 
-if TYPE_CHECKING:
-    from dsh.engine.wire import Channel
+_NAME = re.compile(r"\w[\w-]{0,62}(\.\w[\w-]{0,62})*", re.ASCII)
 
-PARAMETERS = configuration.PARAMETERS
+
+class Forward(NamedTuple):
+    address: str  # where the host listens; empty for its loopback
+    frontend: int  # 0 for any that is free
+    backend: int
+    protocol: str = "TCP"
 
 
 @object_type
 class Service(NamedTuple):
-    """A container and a command that keeps running, such as an MCP server. It starts when something uses it."""
+    """A container that keeps running, a server of the host, or a tunnel to one. It starts when something needs it."""
 
-    container: Container
-    command: tuple[str, ...]
+    container: Container | None = None
+    command: tuple[str, ...] = ()
     privileged: bool = False
     init: bool = True
+    ready_pattern: str = ""
+    ready_seconds: float = 0
+    host: str = ""  # for a server of the host
+    upstream: Service | None = None  # for a tunnel
+    forwards: tuple[Forward, ...] = ()
+    own_hostname: str = ""
+    author: tuple[str, str] = ("user", "")  # whose network, volumes and bridge it has, whoever starts it
+    key: str = ""  # equal services are one, and share it
+    recipe: str = ""  # the same call has another key once a host file that it reads has changed
 
     @property
     def effects(self) -> frozenset[str]:
+        if self.container is None:
+            return frozenset({HOST_NETWORK}) | (self.upstream.effects if self.upstream else set())
         return self.container.effects | ({PRIVILEGE} if self.privileged else set())
 
+    @property
+    def hostname(self) -> str:
+        return self.own_hostname or f"service-{self.key[:12]}"
 
-@function(
-    example="container | from alpine | as-service --args sleep,60",
-    flag_effects={"insecure-root-capabilities": PRIVILEGE},
-)
-def as_service(
-    self: Container,
-    ctx: Context,
-    *,
-    args: Sequence[str] = (),
-    use_entrypoint: bool = False,
-    insecure_root_capabilities: bool = False,
-    expand: bool = False,
-    no_init: bool = False,
-) -> Service:
-    """Make a Service that runs its entrypoint and default arguments, or another command.
+    @property
+    def ports(self) -> list[Port]:
+        """Those that `with-exposed-port` named come before the image's."""
+        if self.container is None:
+            return [Port(forward.frontend, forward.protocol) for forward in self.forwards]
+        return sorted(self.container.ports.values(), key=lambda port: not port.declared)
 
-    args: The command to run instead.
-    use_entrypoint: Put the entrypoint before --args.
-    no_init: Run it as PID 1, with nothing to reap orphans.
-    """
-    command = [self.expanded(word, expand) for word in args] or list(self.default_args)
-    if use_entrypoint or not args:
-        command[:0] = self.entrypoint
-    if not command:
-        raise DshError("the service has no command to run", "Give one with --args, or with `with-default-args`.")
-    return Service(self, tuple(command), insecure_root_capabilities, not no_init)
+    def identified(self, ctx: Context) -> Service:
+        """With the caller as its author, unless it has one, and its key."""
+        service = self if self.key else self._replace(author=tuple(ctx.caller) if ctx.caller.scope else self.author)  # type: ignore[arg-type]
+        parts = service._replace(container=None, upstream=None, key="", recipe="")
+        key = key_of(parts, self.upstream and self.upstream.key, self.container and _content(self.container))
+        return service._replace(key=key[:32], recipe=ctx.record.digest if ctx.record else "")
 
 
-def open_pipes(ctx: Context, service: Service) -> Channel:
-    """Start a copy of its own for a caller that talks to it over its standard streams."""
-    run, secrets = request_for(ctx, service.container, service.command, service.privileged)
-    return ctx.session.part(Engine).open_pipes(run._replace(init=service.init), secrets)
+def _content(container: Container) -> list[object]:
+    """Files count as they do in a step's key: without their times, or the layers that hold them."""
+    mounts = [(mount._replace(source=None), mount.source and mount.source.root.identity) for mount in container.mounts]
+    services = {alias: service.key for alias, service in container.services.items()}
+    rest = container._replace(mounts=(), services={}, base=None, output=None)[1:]
+    return [container.root.root.identity, mounts, services, rest]
+
+
+def checked_name(name: str, longest: int) -> str:
+    if len(name) > longest or not _NAME.fullmatch(name) or re.fullmatch(r"[\d.]+", name):
+        hint = f"Use up to {longest} letters, digits, hyphens and dots, as in `db`."
+        raise DshError(f"{name[:80]!r} cannot be a host name", hint)
+    if name.lower() == "localhost":
+        raise DshError("`localhost` is each container's own name for itself", "Choose another, such as `db`.")
+    return name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dsh.engine.client import Engine
 from dsh.objects.container import configuration
-from dsh.objects.container.requests import after, request_for
+from dsh.objects.container.requests import after, live_request
 from dsh.objects.container.state import Container
 from dsh.objects.stream.arguments import compiled, seconds, within
 from dsh.objects.terminal.keys import key_bytes
@@ -49,7 +49,7 @@ def spawn(
     if not command:
         raise DshError("there is no program to start", "Give one, as in `spawn python3`.")
     dimensions = _dimensions(rows, cols)
-    run, secrets = request_for(ctx, self, command, insecure_root_capabilities)
+    run, secrets = live_request(ctx, self, command, insecure_root_capabilities)
     channel = ctx.session.part(Engine).open_terminal(run, secrets, dimensions, keep=True, live=True)
     title = " ".join(map(quote, command))
     live = LiveTerminal(ctx, title, channel, dimensions, lambda outcome: after(self, outcome))

@@ -1,0 +1,52 @@
+"""Which network a session's containers get. This runs in dsh's own process."""
+
+from __future__ import annotations
+
+import threading
+
+from dsh.engine.client import Engine
+from dsh.engine.network.helpers import obstacle
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.context import Session
+from dsh.schema.errors import DshError
+
+
+class NetworkChoice:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._asked = session.settings.network
+        self._lock = threading.Lock()
+        self._tried = False
+        self.obstacle = obstacle()
+        self.scopes_with_services: set[str] = set()
+
+    @property
+    def plain(self) -> str:
+        """For a container that has nothing to do with services."""
+        if self._asked == "private" and self.obstacle:
+            cause, remedy = self.obstacle
+            raise DshError(f"there can be no private network: {cause}", f"{remedy} Or use `--network host`.")
+        return self._asked or ("host" if self.obstacle else "private")
+
+    @property
+    def bridged(self) -> str:
+        """For a service or its client, which cannot share the host's."""
+        return "none" if self.plain == "none" or self.obstacle else "private"
+
+    def try_private(self, cancellation: Cancellation) -> None:
+        """A helper may be installed and yet fail. The namespace that this tries is the next container's."""
+        with self._lock:
+            if self._tried or self.obstacle:
+                return
+            problem = self._session.part(Engine).private_network_problem(cancellation)
+            self._tried = True
+            if problem:
+                self.obstacle = problem, "`dsh doctor` says more."
+                if not self._asked:
+                    self._session.events.notice(f"There is no private network, so steps share the host's: {problem}")
+
+    def missing_outbound(self) -> str:
+        """For the error of a bridged container, which may have failed for want of it."""
+        if self.obstacle is None or self._asked == "none":
+            return ""
+        return "Services and their clients cannot reach outside, because {}. {}".format(*self.obstacle)

@@ -1,0 +1,100 @@
+"""PortForward, and the services that are made of them: a server of the host, and a tunnel."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from dsh.objects.host import Host
+from dsh.objects.service import Forward, Service
+from dsh.schema.context import Context
+from dsh.schema.declare import Lazy, conversion, function, scalar_type
+from dsh.schema.effects import HOST_NETWORK, START
+from dsh.schema.errors import DshError
+from dsh.schema.values import String
+
+SAMPLE = "container | from alpine | with-exposed-port 80 | as-service --args httpd,-f"
+_FORWARD = re.compile(r"(?:(?:([\d.]+|\[[\da-f:.]+\]):)?(\d{0,5}):)?(\d{1,5})(?:/(tcp|udp))?", re.ASCII)
+_SERVER = re.compile(r"(tcp|udp)://([\w.-]*|\[[\da-fA-F:.]+\]):(\d{1,5})/?", re.ASCII)
+
+
+@scalar_type
+class PortForward(String):
+    """The port to listen on and the port that it leads to, such as 8080:80, 53:53/udp or 0.0.0.0:8080:80."""
+
+
+@conversion
+def port_forward_from_text(ctx: Context, text: str) -> PortForward:
+    read_forward(text)
+    return PortForward(text.strip().lower())
+
+
+def read_forward(text: str) -> Forward:
+    match = _FORWARD.fullmatch(text.strip().lower())
+    if match is None:
+        hint = "Write FRONTEND:BACKEND, as in 8080:80, 53:53/udp or 0.0.0.0:8080:80."
+        raise DshError(f"{text[:60]!r} is not a PortForward", hint)
+    address, frontend, backend, protocol = match.groups()
+    forward = Forward((address or "").strip("[]"), int(backend if frontend is None else frontend or 0), int(backend))
+    if forward.frontend > 65535 or not 0 < forward.backend < 65536:
+        raise DshError(f"{text!r} has a port that is out of range", "Give numbers from 1 to 65535.")
+    return forward._replace(protocol=(protocol or "tcp").upper())
+
+
+def _distinct(forwards: Sequence[Forward]) -> tuple[Forward, ...]:
+    taken = [(each.address, each.frontend, each.protocol) for each in forwards if each.frontend]
+    if twice := [place[1] for place in taken if taken.count(place) > 1]:
+        raise DshError(f"port {twice[0]} is forwarded twice", "Give each forward a frontend of its own.")
+    return tuple(forwards)
+
+
+@function(example="host | service 5432:15432 | ports | port", output="5432", effects=[HOST_NETWORK])
+def service(self: Host, ctx: Context, ports: list[PortForward], *, host: str = "localhost") -> Service:
+    """A server of this machine, or one that it can reach, as a Service that containers can be bound to.
+
+    ports: Each is the port that containers use, then the server's own.
+    host: Where the server is, as this machine names it.
+    """
+    forwards = [read_forward(text) for text in ports]
+    if not forwards or not host:
+        raise DshError(f"a host service needs a {'host' if forwards else 'port'}", "Write `host | service 5432:5432`.")
+    if any(forward.address for forward in forwards):
+        raise DshError("a host service's ports take no address", "Name the server's with --host.")
+    forwards = [forward._replace(frontend=forward.frontend or forward.backend) for forward in forwards]
+    return Service(host=host, forwards=_distinct(forwards)).identified(ctx)
+
+
+@conversion
+def service_from_text(ctx: Context, text: str) -> Lazy[Service]:
+    if (match := _SERVER.fullmatch(text)) is None:
+        hint = "Write tcp://HOST:PORT or udp://HOST:PORT, or pass $(… | as-service)."
+        raise DshError(f"{text[:80]!r} does not name a service", hint)
+    protocol, host, port = match.groups()
+    arguments = {"ports": f"{port}:{port}/{protocol}", "host": host.strip("[]") or "localhost"}
+    return ctx.build(ctx.build(None, "host"), "service", arguments)
+
+
+@function(example=f"host | tunnel $({SAMPLE}) | endpoint --scheme http", effects=[HOST_NETWORK, START])
+def tunnel(
+    self: Host, ctx: Context, service: Service, *, native: bool = False, ports: Sequence[PortForward] = ()
+) -> Service:
+    """A Service on this machine's loopback that leads to another. Without flags, each exposed port gets a free one.
+
+    service: Where it leads.
+    native: Listen on the exposed ports' own numbers.
+    ports: Each is the port to listen on, then the service's.
+    """
+    return tunnel_to(ctx, service, [read_forward(text) for text in ports], native, native or not ports)
+
+
+def tunnel_to(ctx: Context, upstream: Service, given: list[Forward], native: bool, exposed: bool) -> Service:
+    """With `exposed`, the exposed ports that are not `given` are forwarded too."""
+    if upstream.upstream is not None:
+        raise DshError("this Service is a tunnel already", "`start` opens it, and `endpoint` says where.")
+    named = {(forward.backend, forward.protocol) for forward in given}
+    others = [port for port in upstream.ports if exposed and (port.port, port.protocol) not in named]
+    forwards = given + [Forward("", port.port * native, port.port, str(port.protocol)) for port in others]
+    if not forwards:
+        hint = "Add `with-exposed-port PORT` before `as-service`, or give --ports."
+        raise DshError("the service exposes no port to forward", hint)
+    return Service(upstream=upstream, forwards=_distinct(forwards)).identified(ctx)

@@ -1,0 +1,84 @@
+"""Make a Service of a Container, and bind one to another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dsh.objects.container import configuration
+from dsh.objects.container.state import Container
+from dsh.objects.service import Service, checked_name
+from dsh.objects.service.forwards import SAMPLE
+from dsh.objects.stream.arguments import compiled, seconds
+from dsh.schema.context import Context
+from dsh.schema.declare import function
+from dsh.schema.effects import PRIVILEGE
+from dsh.schema.errors import DshError
+
+PARAMETERS = configuration.PARAMETERS | {
+    "args": "The command to run, if not its entrypoint and default arguments.",
+    "use_entrypoint": "Put the entrypoint before --args.",
+    "no_init": "Run it as PID 1, with nothing to reap orphans.",
+    "ready_pattern": "It is not ready until its output matches this regular expression.",
+    "ready_timeout": "How many seconds it may take to get ready, if not 60.",
+}
+
+
+@function(
+    example="container | from alpine | as-service --args sleep,60",
+    flag_effects={"insecure-root-capabilities": PRIVILEGE},
+)
+def as_service(
+    self: Container,
+    ctx: Context,
+    *,
+    args: Sequence[str] = (),
+    use_entrypoint: bool = False,
+    insecure_root_capabilities: bool = False,
+    expand: bool = False,
+    no_init: bool = False,
+    ready_pattern: str = "",
+    ready_timeout: str = "",
+) -> Service:
+    """Make a Service that runs its entrypoint and default arguments, or another command.
+
+    It is ready once its health check passes or, without one, once its exposed ports are open.
+    """
+    command = [self.expanded(word, expand) for word in args] or list(self.default_args)
+    if use_entrypoint or not args:
+        command[:0] = self.entrypoint
+    if not command:
+        raise DshError("the service has no command to run", "Give one with --args, or with `with-default-args`.")
+    compiled(ready_pattern)
+    patience = seconds(ready_timeout, "ready-timeout") if ready_timeout else 0
+    if ready_timeout and not patience:
+        raise DshError("no service gets ready in no time at all", "Give --ready-timeout more than 0 seconds.")
+    service = Service(self, tuple(command), insecure_root_capabilities, not no_init, ready_pattern, patience)
+    return service.identified(ctx)
+
+
+@function(example=f"{SAMPLE} | with-hostname web | endpoint", output="web:80")
+def with_hostname(self: Service, ctx: Context, hostname: str) -> Service:
+    """Give it a name by which other services reach it once it has started, with no binding.
+
+    hostname: The name.
+    """
+    if self.upstream is not None:
+        raise DshError("a tunnel is at the host's own address", "Give the name to the service that it leads to.")
+    return self._replace(own_hostname=checked_name(hostname, 63)).identified(ctx)
+
+
+@function(
+    example=f"container | from alpine | with-service-binding web $({SAMPLE},-h,/etc) |"
+    " with-exec wget -qO- web/group | stdout",
+    output="root:x:0:\nnobody:x:65534:",
+    serves=True,
+)
+def with_service_binding(self: Container, ctx: Context, alias: str, service: Service) -> Container:
+    """Let its commands reach a Service, which is started and ready before each. They are no longer cached.
+
+    alias: The host name that they reach it by.
+    service: The Service, or tcp://HOST:PORT for a server of the host.
+    """
+    if service.upstream is not None:
+        raise DshError("a tunnel leads from the host, not from a container", "Bind the service that it leads to.")
+    return self._replace(services={**self.services, checked_name(alias, 253).lower(): service})
