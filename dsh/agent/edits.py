@@ -12,8 +12,8 @@ from dsh.engine.files import edits as tree_edits
 from dsh.engine.files.changes import Change, list_changes
 from dsh.engine.files.changes_export import write_changes
 from dsh.engine.files.changes_merge import merge_changes
+from dsh.engine.files.checkouts import checkout_root, with_checkout_rules
 from dsh.engine.files.entries import DIRECTORY, FILE, SYMLINK, Entry
-from dsh.engine.files.host_import import checkout_root, with_checkout_rules
 from dsh.engine.files.paths import lookup
 from dsh.engine.files.selection import Selection
 from dsh.engine.files.trees import EMPTY

@@ -51,7 +51,7 @@ def checked_time(seconds: int) -> int:
     return seconds
 
 
-def _checked_name(name: str) -> str:
+def checked_name(name: str) -> str:
     if name in ("", ".", "..") or set(name) & set("/\0") or len(encode(name)) > 255:
         raise DshError(f"{name[:80]!r} cannot be a file's name", "For a path, use `directory | with-new-file`.")
     return name
@@ -60,7 +60,7 @@ def _checked_name(name: str) -> str:
 @function(example="file a.txt hello | contents", output="hello")
 def file(ctx: Context, name: str, contents: str, *, permissions: Permissions = 0o644) -> File:
     """Make a File from text."""
-    return File(_checked_name(name), new_file(ctx, contents, permissions))
+    return File(checked_name(name), new_file(ctx, contents, permissions))
 
 
 @function(example="file a.txt $'one\\ntwo\\nthree\\n' | contents --offset-lines 1 --limit-lines 1", output="two")
@@ -122,7 +122,7 @@ def sync(self: File, ctx: Context) -> File:
 @function(example="file a.txt hello | with-name b.txt | name", output="b.txt")
 def with_name(self: File, ctx: Context, name: str) -> File:
     """Rename it."""
-    return self._replace(name=_checked_name(name))
+    return self._replace(name=checked_name(name))
 
 
 @function(example="file a.txt 'red car' | with-replaced red blue | contents", output="blue car")

@@ -24,7 +24,6 @@ PARAMETERS = file_editor.PARAMETERS | {
     "path": "A path on the host, relative to the shell's folder.",
     "no_cache": "Read it now, even if this run or line has read it already.",
 }
-_GIT_URLS = ("https://", "http://", "ssh://", "git://", "git@")
 
 
 @object_type
@@ -76,7 +75,7 @@ def file(self: Host, ctx: Context, path: HostPath, *, no_cache: bool = False) ->
     return File(os.path.basename(path), ctx.session.part(Engine).host_reader(ctx.cancellation).file(path))
 
 
-@function(example="_echo > go.mod; host | find-up go.mod", output="go.mod", effects=[HOST_READ])
+@function(example="_echo > go.mod; host | find-up go.mod", output="go.mod", effects=[HOST_READ], fresh="no-cache")
 def find_up(self: Host, ctx: Context, name: str, *, no_cache: bool = False) -> str:
     """The relative path of the nearest file or folder with a name, from here upwards. Empty if there is none.
 
@@ -105,17 +104,28 @@ def container(self: Host, ctx: Context) -> Container:
     return Container(root, platforms.current(), mounts=mounts, default_args=("sh",))
 
 
-def _from_host(ctx: Context, function_name: str, text: str) -> Record:
-    if text.startswith(_GIT_URLS):
-        raise DshError("this version of dsh cannot fetch from git", "Clone the repository, and give its path.")
+def _from_text(ctx: Context, function_name: str, text: str) -> Record:
+    if "://" in text or "@" in text:
+        from dsh.engine.git import urls
+
+        if urls.is_url(text):
+            return _from_git(ctx, function_name, *urls.split_fragment(text))
     return ctx.build(ctx.build(None, "host"), function_name, {"path": text.removeprefix("file://")})
+
+
+def _from_git(ctx: Context, function_name: str, url: str, ref: str, path: str) -> Record:
+    if function_name == "file" and not path:
+        raise DshError("a git URL must name the file, as in url#main:README.md", "To download one, use $(http URL).")
+    repository = ctx.build(None, "git", {"url": url})
+    tree = ctx.build(ctx.build(repository, "ref", {"name": ref}) if ref else ctx.build(repository, "head"), "tree")
+    return ctx.build(tree, function_name, {"path": path}) if path else tree
 
 
 @conversion
 def directory_from_text(ctx: Context, text: str) -> Lazy[Directory]:
-    return _from_host(ctx, "directory", text)
+    return _from_text(ctx, "directory", text)
 
 
 @conversion
 def file_from_text(ctx: Context, text: str) -> Lazy[File]:
-    return _from_host(ctx, "file", text)
+    return _from_text(ctx, "file", text)

@@ -7,6 +7,7 @@ from dsh.schema.effects import INTERACT
 from dsh.schema.registry import Registry
 from dsh.schema.values import ROOT
 from tests.support.command import Dsh
+from tests.support.git_servers import Repository
 from tests.support.screen import Screen
 
 REGISTRY = Registry(CATALOG)
@@ -20,6 +21,7 @@ def shared_dsh(registry, podman, tmp_path_factory):
     dsh = Dsh(tmp_path_factory.mktemp("examples"), registry.url)
     dsh.env["DSH_IMAGE_TOOL"] = str(podman.program)
     dsh.write("README", "")
+    Repository(dsh.folder).commit().git("tag", "v1.0.0")
     yield dsh
     dsh.remove_state()
 

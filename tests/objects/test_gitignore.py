@@ -1,6 +1,10 @@
 import random
 import subprocess
 
+import pytest
+
+from tests.support.git_servers import Repository
+
 NAMES = ["a", "b", "ab", "a.o", "b.c", ".h", "x y", "#n", "!n"]
 PIECES = [*NAMES[:6], "*", "*.o", "?", "a*", "**", "[ab]", "[!a]*", "[a-c].?", "x\\ y", "\\#n", "\\!n", "[[:alpha:]]b"]
 
@@ -40,3 +44,15 @@ def test_gitignore_agrees_with_git(dsh):
         assert files(f"host | directory {folder} --gitignore --exclude .git") == wanted
     whole = files("host | directory . --gitignore --exclude .git")
     assert files("host | directory . --exclude .git | filter --gitignore") == whole
+
+
+@pytest.mark.parametrize("index_version", ["2", "4"])
+def test_tracked_files_and_the_users_own_rules_count(dsh, index_version):
+    project = Repository(dsh.folder).commit({"dist/kept.js": "", "dist/left-out.js": "", "old.log": ""})
+    project.commit({".gitignore": "dist\n*.log\n"}).git("update-index", "--index-version", index_version)
+    for name in ("dist/new.js", "new.log", "a.swp"):
+        dsh.write(name, "")
+    dsh.write("../home/.gitconfig", "[core]\n\texcludesFile = ~/rules\n")
+    dsh.write("../home/rules", "*.swp\n")
+    listed = dsh.output("host | directory . --gitignore --exclude .git,dist/left-out.js | glob '**'")
+    assert listed.split() == [".gitignore", "dist/", "dist/kept.js", "old.log"]

@@ -7,17 +7,18 @@ import json
 import os
 import stat
 import time
-from contextlib import suppress
 from typing import Any
 
 from dsh.engine.files.blobs import CHUNK, SMALL, Blobs, BlobWriter
+from dsh.engine.files.checkouts import text_of, tracked_though_ignored, with_checkout_rules
+from dsh.engine.files.edits import put
 from dsh.engine.files.entries import DIRECTORY, FILE, SYMLINK, Entry
+from dsh.engine.files.paths import split
 from dsh.engine.files.selection import KEEP, SKIP, Selection
 from dsh.engine.files.trees import EMPTY, Trees
 from dsh.engine.store import Store
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
-from dsh.schema.values import decode
 
 _SETTLED_NS = 2 * 10**9  # a file younger than the coarsest clock tick could change again unseen
 _BATCH_BYTES = 16 * 1024 * 1024
@@ -32,14 +33,19 @@ class HostReader:
         self._settled = time.time_ns() - _SETTLED_NS
         self._small: dict[str, bytes] = {}
         self._small_bytes = 0
+        self._ignored: list[str] = []
         self._folders: list[tuple[bytes, str]] = []
 
-    def directory(self, path: str, selection: Selection) -> Entry:
+    def directory(self, path: str, selection: Selection, remember: bool = True) -> Entry:
+        """`remember`: whether it may be read again, so that what is known of its files is worth keeping."""
         real = os.path.realpath(path)
+        self._settled = self._settled if remember else 0
         try:
             if selection.gitignore:
                 selection = with_checkout_rules(selection, real)
             root = self._read_folder(real, "", selection, EMPTY._replace(mtime=os.stat(real).st_mtime_ns))
+            for tracked in tracked_though_ignored(real, self._ignored, self._cancellation):
+                root = self._add_tracked(root, real, tracked, selection._replace(rules=()))
         except OSError as error:
             raise _unreadable(path if error.filename == real else error.filename, error, "directory") from error
         self._flush()
@@ -66,7 +72,7 @@ class HostReader:
         self._cancellation.check()
         children = list(os.scandir(path))
         if selection.gitignore:
-            selection = selection.with_ignore_rules(_text_of(f"{path}/.gitignore"), prefix)
+            selection = selection.with_ignore_rules(text_of(f"{path}/.gitignore"), prefix)
         known = self._known(path)
         seen = {child.name: known[child.name] for child in children if child.name in known}
         keeps_all = selection.keeps_all
@@ -75,6 +81,7 @@ class HostReader:
             name = child.name
             verdict = KEEP if keeps_all else selection.verdict(prefix + name, child.is_dir(follow_symlinks=False))
             if verdict == SKIP:
+                self._ignored += [prefix + name] * selection.gitignore
                 continue
             try:
                 info = child.stat(follow_symlinks=False)
@@ -92,6 +99,17 @@ class HostReader:
         if seen != known:
             self._folders.append((os.fsencode(path), json.dumps(seen)))
         return self._trees.directory(tree, like)
+
+    def _add_tracked(self, root: Entry, folder: str, path: str, selection: Selection) -> Entry:
+        parent, name = os.path.split(full := f"{folder}/{path}")
+        if selection.verdict(path, False) != KEEP or os.path.realpath(parent) != parent or not os.path.lexists(full):
+            return root
+        info = os.lstat(full)
+        if stat.S_ISLNK(info.st_mode):
+            return put(self._trees, root, split(path), Entry(SYMLINK, 0o777, ref=os.readlink(full)))
+        if stat.S_ISREG(info.st_mode):
+            return put(self._trees, root, split(path), self._read_file(parent, name, info, {}))
+        return root
 
     def _read_file(self, folder: str, name: str, info: os.stat_result, seen: dict[str, Any]) -> Entry:
         signature = f"{info.st_ino} {info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
@@ -134,34 +152,6 @@ class HostReader:
         if self._folders:
             self._store.write_rows("INSERT OR REPLACE INTO host_folders VALUES (?, ?)", self._folders)
         self._small, self._small_bytes, self._folders = {}, 0, []
-
-
-def checkout_root(folder: str) -> str | None:
-    while not os.path.lexists(os.path.join(folder, ".git")):
-        if folder == "/":
-            return None
-        folder = os.path.dirname(folder)
-    return folder
-
-
-def with_checkout_rules(selection: Selection, folder: str) -> Selection:
-    """The rules that reach a folder from above it in its git checkout."""
-    root = checkout_root(folder)
-    if root is None:
-        return selection
-    selection = selection.with_ignore_rules(_text_of(f"{root}/.git/info/exclude"), "")
-    place = ""
-    for name in [] if folder == root else os.path.relpath(folder, root).split("/"):
-        selection = selection.with_ignore_rules(_text_of(f"{root}/{place}.gitignore"), place)
-        place += f"{name}/"
-    return selection._replace(place=place)
-
-
-def _text_of(path: str) -> str:
-    if os.path.isfile(path) and not os.path.islink(path):
-        with suppress(OSError), open(path, "rb") as file:
-            return decode(file.read())
-    return ""
 
 
 def _unreadable(path: str | None, error: OSError, wanted: str) -> DshError:

@@ -1,0 +1,73 @@
+"""What a git checkout on the host ignores."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from dsh.engine.files.selection import Selection
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.errors import DshError
+from dsh.schema.values import decode
+
+
+def checkout_root(folder: str) -> str | None:
+    while not os.path.lexists(os.path.join(folder, ".git")):
+        if folder == "/":
+            return None
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def with_checkout_rules(selection: Selection, folder: str) -> Selection:
+    """The rules that reach a folder from above it in its git checkout."""
+    root = checkout_root(folder)
+    if root is None:
+        return selection
+    for path in (_own_rules_file(root), f"{root}/.git/info/exclude"):
+        selection = selection.with_ignore_rules(text_of(os.path.realpath(path)), "")
+    place = ""
+    for name in [] if folder == root else os.path.relpath(folder, root).split("/"):
+        selection = selection.with_ignore_rules(text_of(f"{root}/{place}.gitignore"), place)
+        place += f"{name}/"
+    return selection._replace(place=place)
+
+
+def text_of(path: str) -> str:
+    if os.path.isfile(path) and not os.path.islink(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return decode(file.read())
+    return ""
+
+
+def tracked_though_ignored(folder: str, left_out: Sequence[str], cancellation: Cancellation) -> list[str]:
+    """The files at or under these paths that git tracks, and so would not ignore. Paths start at `folder`."""
+    if not left_out or (root := checkout_root(folder)) is None:
+        return []
+    index = text_of(f"{root}/.git/index")
+    # A plain index spells out every path, which nearly always spares the asking.
+    is_plain = index.startswith(("DIRC\0\0\0\2", "DIRC\0\0\0\3")) and "link\0" not in index
+    if is_plain and len(left_out) < 200 and not any(f"{path}\0" in index or f"{path}/" in index for path in left_out):
+        return []
+    from dsh.engine.git.program import Git
+
+    git = Git.isolated(os.environ, cancellation)
+    try:
+        tracked = git.run(root, "ls-files", "-z", "--cached").split("\0")
+    except DshError:  # git is missing, or refuses the checkout
+        return []
+    start = "" if folder == root else os.path.relpath(folder, root) + "/"
+    prefixes = tuple(f"{start}{path}/" for path in left_out)
+    return [path[len(start) :] for path in tracked if f"{path}/".startswith(prefixes)]
+
+
+def _own_rules_file(root: str) -> str:
+    """The user's core.excludesFile."""
+    home = os.path.expanduser("~")
+    folder = os.path.join(os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config", "git")
+    for settings in (f"{root}/.git/config", f"{home}/.gitconfig", f"{folder}/config"):
+        if named := re.findall(r'(?im)^\s*excludesfile\s*=\s*"?(.*?)"?\s*$', text_of(os.path.realpath(settings))):
+            return os.path.join(root, os.path.expanduser(str(named[-1])))
+    return f"{folder}/ignore"

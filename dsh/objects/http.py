@@ -1,0 +1,117 @@
+"""A File from the web."""
+
+from __future__ import annotations
+
+import re
+from base64 import b64encode
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+from dsh.engine.client import Engine
+from dsh.engine.files.entries import FILE, Entry
+from dsh.engine.store import key_of
+from dsh.objects import fetching, file_editor
+from dsh.objects.fetching import header_value, require_host_network
+from dsh.objects.file import File, checked_name
+from dsh.objects.secret.values import Secret
+from dsh.objects.service import Service
+from dsh.schema.context import Context
+from dsh.schema.declare import Permissions, function
+from dsh.schema.errors import DshError
+from dsh.schema.values import Value, encode
+
+if TYPE_CHECKING:
+    import httpx
+
+PARAMETERS = file_editor.PARAMETERS | fetching.PARAMETERS
+_CHECKSUM = r"(sha256:)?[0-9a-f]{64}|sha384:[0-9a-f]{96}|sha512:[0-9a-f]{128}"
+
+
+def _checked(ctx: Context, arguments: dict[str, Value]) -> dict[str, Value]:
+    url, checksum = str(arguments["url"]), str(arguments.get("checksum", ""))
+    match = re.match(r"https?://(?:[^/?#:]*:([^/?#]*)@)?[^/?#]", url)
+    if match is None:
+        raise DshError("the address is not an http or https URL", "Write it in full, as in https://host/file.")
+    if match[1]:
+        ctx.session.masker.add(encode(match[1]))
+    if checksum and not re.fullmatch(_CHECKSUM, checksum.lower()):
+        raise DshError(f"{checksum[:80]!r} is not a checksum", "Write sha256:, sha384: or sha512:, then the digits.")
+    return arguments
+
+
+@function(example="script=$(http https://example.com/install.sh)", output="", follows=True, step=True, prepare=_checked)
+def http(
+    ctx: Context,
+    url: str,
+    *,
+    name: str = "",
+    permissions: Permissions = 0o600,
+    checksum: str = "",
+    auth_header: Secret | None = None,
+    experimental_service_host: Service | None = None,
+) -> File:
+    """Download a file. One that is in the store is only revalidated, and with a checksum not even that.
+
+    url: An http or https URL.
+    name: The File's name, if not the URL's last part.
+    checksum: Such as sha256:…; any other content is an error.
+    auth_header: The whole value of the Authorization header. It follows no redirect to another server.
+    """
+    engine, service = ctx.session.part(Engine), experimental_service_host
+    mode = file_editor.checked_mode(ctx, permissions)
+    shown = re.sub(r"(?<=//)[^/?#]*@", "", url, count=1)
+    if service is None:
+        require_host_network(ctx, "http", shown)
+    authorization = header_value(ctx, auth_header) if auth_header else ""
+    checksum = checksum.lower() if ":" in checksum or not checksum else f"sha256:{checksum.lower()}"
+    key = key_of("http", engine.secret_key(f"{url} {authorization}"), checksum, ctx.caller.scope, repr(service))
+    known = engine.recall(key)
+    offline = ctx.session.settings.pull == "never"
+    if offline and not known:
+        raise DshError(f"{shown} has not been downloaded", "Run once without `--pull never`.")
+    found = known if known and (checksum or offline) else _download(ctx, url, authorization, service, checksum, known)
+    if ctx.activity is not None:
+        ctx.activity.cached = bool(known) and known[0] == found[0]
+    digest, size, modified, _ = found
+    entry = Entry(FILE, mode, size=size, mtime=modified, ref=digest)
+    engine.remember(key, found, [entry])
+    return File(checked_name(name) if name else _last_part(url), entry)
+
+
+def _last_part(url: str) -> str:
+    try:
+        return checked_name(unquote(urlsplit(url).path).rstrip("/").rpartition("/")[2])
+    except (DshError, ValueError):
+        return "index"
+
+
+def _download(
+    ctx: Context, text: str, authorization: str, service: Service | None, checksum: str, known: object
+) -> tuple[str, int, int | None, dict[str, str]]:
+    from dsh.engine.downloads import Download, Downloader, digest_of
+    from dsh.engine.http_client import host_of, web_url
+
+    if (url := web_url(text)) is None:
+        raise DshError("the address is not a valid URL", "Check its host and port.")
+    if url.userinfo and not authorization:
+        authorization = "Basic " + b64encode(encode(f"{url.username}:{url.password}")).decode()
+    first = url.copy_with(userinfo=b"")
+
+    def route(target: httpx.URL) -> httpx.URL:
+        if service is not None and target.host == first.host:
+            from dsh.objects.service.reaching import reach
+
+            host, port = reach(ctx, service, target.port or (443 if target.scheme == "https" else 80))
+            return target.copy_with(host=host, port=port)
+        if target.netloc != first.netloc:
+            require_host_network(ctx, "http", f"{target.scheme}://{host_of(target)}")
+        return target
+
+    blobs, progress = ctx.session.part(Engine).blobs, ctx.activity.advance if ctx.activity else lambda *_: None
+    earlier = Download(*known) if isinstance(known, list) else None
+    found = Downloader(blobs, ctx.cancellation, route, progress).fetch(first, authorization, earlier)
+    algorithm = checksum.partition(":")[0]
+    if checksum and (actual := f"{algorithm}:{digest_of(blobs, found, algorithm)}") != checksum:
+        hint = "If the file was meant to change, update --checksum."
+        raise DshError(f"the file from {host_of(first)} has the checksum {actual}, not {checksum}", hint)
+    return found
