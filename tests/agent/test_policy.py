@@ -22,6 +22,14 @@ ROUTES = {
     "text as a Secret": (("ctr", step("with-secret-variable", name="A", secret="cmd://touch out")), "secrets"),
     "set-secret": (("", step("set-secret", name="a", plaintext="b")), "secrets"),
     "privilege": (("ctr", step("with-exec", args=["true"], insecure_root_capabilities=True)), "privilege"),
+    "a socket": (("", "host", step("unix-socket", path="private")), "host-network"),
+    "text as a Socket": (("ctr", step("with-unix-socket", path="/s", source="private")), "host-network"),
+    "a server of the host": (("", "host", step("service", ports=["1:1"])), "host-network"),
+    "text as a Service": (
+        ("ctr", step("with-service-binding", alias="a", service="tcp://localhost:1")),
+        "host-network",
+    ),
+    "up": (("ctr", "up"), "host-network"),
     "a registry on the host": (("", "container", step("from", address="127.0.0.1:1/a")), "host-network"),
 }
 
@@ -60,8 +68,8 @@ def test_allow_permits_only_what_it_names(dsh, results):
 def test_without_the_grant_a_command_runs_with_no_network_and_says_so(results):
     with loopback_server(lambda request: Response(200, [b"from the host"], {})) as server:
         fetch = ("ctr", sh(f"wget -qO- {server.url} || echo unreachable"))
-        (refused,) = results(SETUP, fetch)
-        (allowed,) = results(SETUP, fetch, options=("--allow", "host-network"))
+        (refused,) = results(SETUP, fetch, options=("--network", "host"))
+        (allowed,) = results(SETUP, fetch, options=("--network", "host", "--allow", "host-network"))
     assert all(words in refused for words in ("unreachable", "no network", "--allow host-network"))
     assert "from the host" in allowed
     assert "no network" not in allowed

@@ -57,11 +57,12 @@ def test_failures_and_killed_commands_are_not_cached(engine, start):
 def test_processes_that_need_one_step_run_it_once(dsh, start):
     with loopback_server(lambda _: Response()) as server, ThreadPoolExecutor() as pool:
         script = f"wget -qO- {server.url}; sleep 0.3; {RANDOM}"
-        outputs = set(pool.map(lambda engine: engine.image().out(script), [start(dsh) for _ in range(3)]))
+        outputs = set(pool.map(lambda engine: engine.image().out(script), [start(dsh, network="host") for _ in range(3)]))
     assert len(outputs) == len(server.requests) == 1
 
 
-def test_jobs_that_need_one_step_run_it_once(engine):
+def test_jobs_that_need_one_step_run_it_once(homes, start):
+    engine = start(homes["invoker"], network="host")
     with loopback_server(lambda _: Response()) as server:
         outputs = engine.request("stdout_in_threads", engine.image().handle, f"wget -qO- {server.url}; {RANDOM}", 4)
     assert len(set(outputs)) == len(server.requests) == 1
@@ -78,7 +79,7 @@ def test_make_sees_a_new_file_as_newer(engine):
 @pytest.mark.parametrize(
     ("sharing", "together", "shared"), [("SHARED", True, True), ("PRIVATE", True, False), ("LOCKED", False, True)]
 )
-def test_cache_volume_sharing(engine, start, sharing, together, shared):
+def test_cache_volume_sharing(homes, start, sharing, together, shared):
     first_inside, second_inside = threading.Event(), threading.Event()
     overlapped = []
 
@@ -94,7 +95,7 @@ def test_cache_volume_sharing(engine, start, sharing, together, shared):
         mounted = each.image().with_mounted_cache(path="/c", cache=each.top.cache_volume(key=sharing), sharing=sharing)
         return mounted.out(f"touch /c/{name}; wget -qO- {server.url}/{name}; ls /c").split()
 
-    other = start(engine.dsh)
+    engine, other = (start(homes["invoker"], network="host") for _ in range(2))
     other.image().out(RANDOM, no_cache=True)
     with loopback_server(answer) as server, ThreadPoolExecutor() as pool:
         first = pool.submit(use, engine, "first")

@@ -30,7 +30,7 @@ class Stall:
 
 
 def stop_midway(dsh, script, stall, number, whole_family=False, env=None):
-    with dsh.start("-c", script, env=env) as process:
+    with dsh.start("--network", "host", "-c", script, env=env) as process:
         wait_until(lambda: stall.reached.is_set() or process.poll() is not None)
         family = descendants(process.pid)
         assert family, process.stderr.read()
@@ -62,7 +62,7 @@ def test_stopping_during_a_command(make_dsh, user, runtime, number, whole_family
         command = f"setsid sleep 999 & echo one >> /f; chown 9 /f; wget -qO- {server.url}; echo two >> /f"
         script = f"container | from alpine | with-exec sh -c '{command}' | file /f | contents"
         stop_midway(dsh, script, stall, number, whole_family, env)
-        assert dsh.output(script, env=env) == "one\ntwo\n"
+        assert dsh.output(script, "--network", "host", env=env) == "one\ntwo\n"
     assert os.listdir(dsh.home / "store/scratch") == []
 
 
@@ -93,7 +93,7 @@ def test_stopping_during_a_pull(dsh, number, whole_family):
 
 @pytest.mark.parametrize("victim", [0, 1], ids=["worker", "launcher"])
 def test_a_lost_worker_or_launcher_fails_one_step_and_is_replaced(dsh, start, victim):
-    engine, stall = start(dsh), Stall()
+    engine, stall = start(dsh, network="host"), Stall()
     with loopback_server(stall.answer) as server, ThreadPoolExecutor() as pool:
         step = engine.image().sh(f"wget -qO- {server.url}; echo done")
         running = pool.submit(step.stdout)

@@ -159,7 +159,8 @@ def test_a_terminal_is_the_containers_own(box):
 def test_the_network_is_the_hosts_or_none(box, start):
     with loopback_server(lambda _: Response(body=b"reached")) as server:
         fetch = f"wget -qO- {server.url.replace('127.0.0.1', 'localhost')}"
-        assert box.image().out(f"{fetch}; cat /etc/resolv.conf") == "reached" + Path("/etc/resolv.conf").read_text()
+        online = start(box.dsh, env={"DSH_RUNTIME": box.runtime}, network="host").image()
+        assert online.out(f"{fetch}; cat /etc/resolv.conf") == "reached" + Path("/etc/resolv.conf").read_text()
         offline = start(box.dsh, env={"DSH_RUNTIME": box.runtime}, network="none").image()
         assert offline.out(f"{fetch} || echo refused; ip -o link show up | cut -d' ' -f2") == "refused\nlo:\n"
         assert len(server.requests) == 1

@@ -31,7 +31,7 @@ def repository(tmp_path_factory):
 @pytest.mark.parametrize("runtime", ["", "runc"])
 def test_apt_get_install(each_engine, start, repository, runtime):
     installed = (
-        start(each_engine.dsh, env={"DSH_RUNTIME": runtime})
+        start(each_engine.dsh, env={"DSH_RUNTIME": runtime}, network="host")
         .image("debian:bookworm")
         .with_new_file(path="/etc/apt/sources.list", contents=f"deb [trusted=yes] {repository} ./\n")
         .sh("apt-get update && apt-get install -y greeter")
