@@ -113,6 +113,19 @@ class Engine:
         self._store.record(key, image)
         return image
 
+    def unpack_tar(
+        self, archive: Entry, below: Entry, owner: tuple[int, int] | None, cancellation: Cancellation
+    ) -> Entry | None:
+        """A directory with an archive unpacked over it; None if the file is no archive."""
+        key = key_of("unpacked tar", archive.ref, below, owner)
+        if (known := self._store.result(key)) is None:
+            from dsh.engine.images.tar_files import TarUnpacker
+
+            known = TarUnpacker(self.trees, self.blobs, below, owner, cancellation).unpack(archive.ref) or []
+            self.trees.save(Entry(*known) if known else below)
+            self._store.record(key, known)
+        return Entry(*known) if known else None
+
     def packer(self, cancellation: Cancellation) -> Packer:
         from dsh.engine.images.packing import Packer
 

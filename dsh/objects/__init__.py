@@ -37,6 +37,7 @@ _MODULES = (
     "env",
     "pins",
     "container.publishing",
+    "dockerfile.functions",
     "terminal.live",
     "terminal.control",
     "terminal.reading",

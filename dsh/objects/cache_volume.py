@@ -50,8 +50,13 @@ def cache_volume(
     """
     if not key:
         raise DshError("a cache volume's key is empty", "Name it, as in `cache-volume pip`.")
+    return CacheVolume(volume_key(ctx, key), source, sharing, owner)
+
+
+def volume_key(ctx: Context, name: str) -> str:
+    """For a function that is declared `per_project`."""
     assert ctx.record is not None
-    return CacheVolume(repr((ctx.record.project, ctx.caller.scope, key)), source, sharing, owner)
+    return repr((ctx.record.project, ctx.caller.scope, name))
 
 
 @conversion

@@ -30,6 +30,7 @@ _SAMPLES = {
     "Address": "$(address alpine)",
     "Binding": "$(env | with-int-input n 1 | input n)",
     "Boolean": "true",
+    "BuildArg": "VERSION=1",
     "CacheVolume": "pip",
     "Changeset": "$(directory | changes $(directory))",
     "DiffStat": "$(directory | with-new-file a hi | changes $(directory) | diff-stats)",

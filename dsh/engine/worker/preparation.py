@@ -172,7 +172,7 @@ class Preparation:
         if mount.kind == "socket":
             return {"target": target, "kind": "bind", "source": self._socket(mount, user)}
         if mount.kind == "cache":
-            return {"target": target, "kind": "bind", "source": volumes[target]}
+            return {"target": target, "kind": "bind", "source": volumes[target], "read_only": mount.read_only}
         if mount.kind == "temp":
             return {"target": target, "kind": "tmpfs", "size": mount.size}
         if mount.kind == "secret":

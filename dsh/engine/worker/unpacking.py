@@ -74,6 +74,8 @@ class _Folder:
 
 
 class Unpacker:
+    has_whiteouts = True
+
     def __init__(self, trees: Trees, below: Entry, staging: str, cancellation: Cancellation) -> None:
         self._trees = trees
         self._root = _Folder(trees, below)
@@ -87,17 +89,21 @@ class Unpacker:
     def apply(self, blob: BinaryIO) -> Entry:
         import zstandard
 
+        compression = compression_of(blob.read(4))
+        blob.seek(0)
         try:
-            with tarfile.open(fileobj=_decompressed(blob), mode="r:", tarinfo=_Header) as archive:
-                while member := archive.next():
-                    self._cancellation.check()
-                    self._apply(member, archive)
-                    archive.members.clear()  # type: ignore[attr-defined]
+            return self.apply_stream(decompressing(blob, compression))
         except (tarfile.TarError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError, EOFError, ValueError) as error:
-            if str(error) != "empty file":
-                raise DshError(
-                    f"a layer is not a valid archive: {error}", "Rebuild or push the image again."
-                ) from error
+            if str(error) == "empty file":
+                return self._root.freeze()
+            raise DshError(f"a layer is not a valid archive: {error}", "Rebuild or push the image again.") from error
+
+    def apply_stream(self, stream: BinaryIO) -> Entry:
+        with tarfile.open(fileobj=cast(Any, _Forward(stream)), mode="r:", tarinfo=_Header) as archive:
+            while member := archive.next():
+                self._cancellation.check()
+                self._apply(member, archive)
+                archive.members.clear()  # type: ignore[attr-defined]
         root = self._root.freeze()
         return transform(self._trees, root, lambda each: self._regrouped.get(each, each)) if self._regrouped else root
 
@@ -109,7 +115,7 @@ class Unpacker:
             if member.isdir():
                 self._root.entry = _entry(DIRECTORY, member)
             return
-        if name.startswith(_WHITEOUT):
+        if name.startswith(_WHITEOUT) and self.has_whiteouts:
             self._white_out(parent, name)
             return
         if len(encode(name)) > 255 or "\0" in name + member.linkname:
@@ -205,12 +211,6 @@ def _entry(kind: str, member: tarfile.TarInfo) -> Entry:
         raise ValueError(f"{member.name} has an owner or time that is out of range")
     mtime = int(member.mtime) * 10**9 + round(member.mtime % 1 * 10**6) * 1000
     return Entry(kind, member.mode & 0o7777, member.uid, member.gid, 0, mtime, "", pack_xattrs(xattrs))
-
-
-def _decompressed(blob: BinaryIO) -> Any:
-    compression = compression_of(blob.read(4))
-    blob.seek(0)
-    return _Forward(decompressing(blob, compression))
 
 
 class _Forward:

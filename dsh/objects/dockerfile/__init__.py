@@ -1,0 +1,1 @@
+"""Dockerfiles, built with the same cached steps as any Container."""
