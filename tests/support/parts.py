@@ -19,7 +19,7 @@ from tests.support.images import build_image, entry, symlink, tar_layer, write_l
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # Raise a part's number when its recipe changes, so that old builds are not used.
-_REVISIONS = {"debian": 1, "llama": 1, "model": 1, "busybox": 1, "vault": 1, "docker": 1, "redis": 1}
+_REVISIONS = {"debian": 1, "llama": 1, "model": 1, "busybox": 1, "vault": 1, "docker": 1, "buildah": 1, "redis": 1}
 
 
 class MissingPart(Exception):
@@ -61,7 +61,7 @@ def _run(*command: str | Path) -> bytes:
     return done.stdout
 
 
-def _busybox_layer() -> bytes:
+def busybox_layer() -> bytes:
     busybox = Path(program("busybox"))
     if subprocess.run(["ldd", busybox], capture_output=True).returncode == 0:
         raise MissingPart(f"{busybox} needs shared libraries: install busybox-static")
@@ -82,7 +82,7 @@ def _busybox_layer() -> bytes:
 
 
 def _build_busybox(folder: Path) -> None:
-    write_layout(folder, build_image([_busybox_layer()], {"Cmd": ["sh"]}))
+    write_layout(folder, build_image([busybox_layer()], {"Cmd": ["sh"]}))
 
 
 def _build_redis(folder: Path) -> None:
@@ -95,7 +95,7 @@ def _build_redis(folder: Path) -> None:
         "ExposedPorts": {"6379/tcp": {}},
         "WorkingDir": "/data",
     }
-    write_layout(folder, build_image([_busybox_layer(), tar_layer([entry("data/", mode=0o777), *members])], config))
+    write_layout(folder, build_image([busybox_layer(), tar_layer([entry("data/", mode=0o777), *members])], config))
 
 
 # debootstrap mounts /proc and /sys, so it runs in a mount namespace of its own, on a tmpfs that ends with it.
@@ -160,6 +160,7 @@ _RECIPES: dict[str, Callable[[Path], None]] = {
     "model": _build_model,
     "busybox": _build_busybox,
     "docker": _unpack_docker,
+    "buildah": partial(_install_from_conda_forge, "buildah>=1.43"),  # Debian's has no here-documents
     "redis": _build_redis,
 }
 

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from dsh.engine.network.helpers import TUN
 from dsh.engine.network.namespaces import Namespace, on_a_spare_thread
 from dsh.engine.sandbox.containers import Launcher
+from dsh.engine.sandbox.init import SIGNALS
 from dsh.schema.errors import DshError
 
 _SUBNET = "10.87.255"
@@ -42,7 +43,7 @@ class Uplink:
 
             def spawn() -> int:
                 launcher.adopt_children()
-                return os.posix_spawn(program, command, {}, file_actions=actions)
+                return os.posix_spawn(program, command, {}, file_actions=actions, setsigdef=SIGNALS)
 
             try:
                 namespace.inside(_make_tap)

@@ -30,7 +30,7 @@ def port_problem(seat: Seat, ports: Sequence[Sequence[Any]], any_will_do: bool) 
     if not closed:
         return ""
     for number, protocol in closed:
-        if any(port == number for _, port in _bound(seat, protocol)):
+        if (True, number) in _bound(seat, protocol):
             return f"it listens on port {number} only at its own loopback, not at 0.0.0.0"
     wanted = " or ".join(f"{number}{'/udp' * (protocol == 'UDP')}" for number, protocol in closed)
     others = sorted({port for _, port in _bound(seat, "TCP")} - {number for number, _ in ports})

@@ -115,7 +115,7 @@ def with_exposed_port(
     """
     if not 0 < port < 65536:
         raise DshError(f"{port} is not a port", "Give a number from 1 to 65535.")
-    exposed = Port(port, protocol, description, experimental_skip_healthcheck, declared=True)
+    exposed = Port(port, protocol, description, experimental_skip_healthcheck, explicit=True)
     return self._replace(ports={**self.ports, f"{port}/{protocol.lower()}": exposed})
 
 

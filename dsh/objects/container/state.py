@@ -45,7 +45,7 @@ class Port(NamedTuple):
     protocol: str = "TCP"
     description: str = ""
     experimental_skip_healthcheck: bool = False
-    declared: bool = False  # by `with-exposed-port`, not by an image
+    explicit: bool = False  # exposed by `with-exposed-port`, not by an image
 
 
 @object_type

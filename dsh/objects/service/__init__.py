@@ -55,7 +55,7 @@ class Service(NamedTuple):
         """Those that `with-exposed-port` named come before the image's."""
         if self.container is None:
             return [Port(forward.frontend, forward.protocol) for forward in self.forwards]
-        return sorted(self.container.ports.values(), key=lambda port: not port.declared)
+        return sorted(self.container.ports.values(), key=lambda port: not port.explicit)
 
     def identified(self, ctx: Context) -> Service:
         """With the caller as its author, unless it has one, and its key."""

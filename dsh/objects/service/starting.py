@@ -53,15 +53,15 @@ def open_channel(ctx: Context, service: Service) -> Channel:
 
 def _readiness(service: Service, container: Container) -> dict[str, Any]:
     """An image often exposes ports that its program opens only if told to, so one of those will do."""
-    declared = [port for port in service.ports if port.declared]
-    ports = declared or ([] if service.ready_pattern else service.ports)
+    explicit = [port for port in service.ports if port.explicit]
+    ports = explicit or ([] if service.ready_pattern else service.ports)
     health = None
     if check := container.healthcheck:
         args = [*(container.shell or ("/bin/sh", "-c")), *check.args] if check.shell else check.args
         pause = _seconds(check.start_interval) or min(_seconds(check.interval) or _PATIENCE, _LONGEST_HEALTH_PAUSE)
         health = args, pause, _seconds(check.timeout) or _DOCKERS_SECONDS
     awaited = [(port.port, port.protocol) for port in ports if not port.experimental_skip_healthcheck]
-    return {"ports": awaited, "any_port": not declared, "health": health}
+    return {"ports": awaited, "any_port": not explicit, "health": health}
 
 
 def _seconds(duration: str) -> float:

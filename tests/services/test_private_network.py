@@ -1,0 +1,91 @@
+"""The private network, on a machine of the test's own whose only "outside" is its own address."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.services.scripts import PRELUDE, output
+from tests.support import island
+from tests.support.command import Result
+
+NO_HELPER = ("--hide", "slirp4netns", "--hide", "pasta")
+ONLY = {"slirp4netns": ("--hide", "pasta"), "pasta": ("--hide", "slirp4netns")}
+LOOK = f"wget -qO- {island.OUTSIDE} || echo cut off; wget -qO- 127.0.0.1 || echo no loopback"
+
+
+def on_island(dsh, machine, *arguments, env=None):
+    """The test user's /dev/net/tun is a node of the island's own, so this takes root."""
+    sudo = [] if os.geteuid() == 0 else ["sudo", "-E"]
+    command = [*sudo, "unshare", "--net", "--mount", sys.executable, "-P", island.__file__, *machine, "--"]
+    environment = dsh.env | (env or {})
+    done = subprocess.run(
+        command + dsh.command(*arguments), env=environment, cwd=dsh.folder, capture_output=True, text=True
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return Result(done.stdout, done.stderr, done.returncode)
+
+
+def run(dsh, machine, script, *options, **keywords):
+    return on_island(dsh, machine, "-q", "--no-cache", *options, "-c", PRELUDE + script, **keywords)
+
+
+@pytest.mark.parametrize("helper", ONLY)
+def test_outside_is_in_reach_and_the_hosts_loopback_is_not(anyone, helper):
+    # The gateway and the name server are the two addresses by which a helper can lead to the host's loopback.
+    by_helper = "for a in 2 3; do timeout 1 wget -qO- 10.87.255.$a & done; wait"
+    script = f"""
+    $box | with-exec sh -c '{LOOK}; {by_helper}; wget -qO- any.example' | stdout
+    copy=$(running 'wget -qO /tmp/index.html any.example; httpd -f -h /tmp' | with-exposed-port 80 | as-service)
+    $box | with-service-binding s $copy | with-exec wget -qO- s {island.OUTSIDE} | stdout
+    $box | with-exec wget -qO- $($copy | endpoint) | stdout
+    """
+    result = run(anyone, ONLY[helper], script)
+    assert result == ("outside\nno loopback\n" + "outside\n" * 4, "", 0)
+
+
+def test_each_choice_of_network(dsh):
+    script = f"for c in $box $client; do $c | with-exec sh -c '{LOOK}' | stdout; done; ask ping"
+    private, host, none = "outside\nno loopback\n", "outside\nloopback\n", "cut off\nno loopback\n"
+    for choice, expected in {"private": private * 2, "host": host + private, "none": none * 2}.items():
+        assert run(dsh, (), script, "--network", choice, env={"DSH_RUNTIME": "runc"}).stdout == expected + "PONG\n"
+
+
+def test_without_a_helper_steps_share_the_hosts_network_and_services_still_work(stocked):
+    for dsh, machine, remedy in (
+        (stocked["invoker"], NO_HELPER, "Install the package slirp4netns"),
+        (stocked["subordinate"], ("--closed-tun",), "chmod 666 /dev/net/tun"),
+    ):
+        script = f"$box | with-exec sh -c '{LOOK}' | stdout; ask ping; $client | with-exec wget {island.OUTSIDE} | sync"
+        result = run(dsh, machine, script)
+        assert result.stdout == "outside\nloopback\nPONG\n"
+        assert "cannot reach outside" in result.stderr and remedy in result.stderr
+        assert remedy in run(dsh, machine, "ask ping", "--network", "private").stderr
+        assert remedy in on_island(dsh, machine, "doctor").stdout
+
+
+def test_a_helper_that_fails(dsh, tmp_path):
+    (broken := tmp_path / "slirp4netns").write_text("#!/bin/sh\necho no can do >&2; exit 1\n")
+    broken.chmod(0o755)
+    env, script = {"PATH": f"{tmp_path}:{dsh.env['PATH']}"}, f"$box | with-exec sh -c '{LOOK}' | stdout"
+    assert run(dsh, (), script, env=env) == ("outside\nno loopback\n", "", 0)
+    alone = run(dsh, ("--hide", "pasta"), script, env=env)
+    assert (
+        alone.stdout == "outside\nloopback\n"
+        and "steps share the host's: slirp4netns failed: no can do" in alone.stderr
+    )
+    asked = run(dsh, ("--hide", "pasta"), script, "--network", "private", env=env)
+    assert asked.status == 1 and "no can do" in asked.stderr and not asked.stdout
+
+
+def test_steps_take_turns_in_a_namespace_and_leave_nothing_in_it(dsh):
+    script = """
+    step() { $box | with-exec --no-cache "$@" | stdout; }
+    used='readlink /proc/self/ns/net; netstat -tan | grep -c :80; httpd -h /etc; wget -qO /dev/null 127.0.0.1/group'
+    step sh -c "$used"; step sh -c "$used"
+    step --insecure-root-capabilities ip link set lo down
+    step sh -c "$used"
+    """
+    lines = output(dsh, script, "--network", "private").split()
+    assert lines[0] == lines[2] and lines[1::2] == ["0"] * 3
