@@ -17,6 +17,10 @@ ONE_CHAIN = """
 c=$(container | from alpine)
 for ((i = 0; i <= 1000; i++)); do c=$($c | with-exec sh -c "echo $i >> /n; echo $i"); $c | stdout; done
 """
+SERVICE = """
+redis=$(container | from redis); db=$($redis | as-service); client=$($redis | with-service-binding db $db)
+for ((i = 0; i <= 50; i++)); do $client | with-exec redis-cli -h db ping | stdout; stopped=$($db | stop --kill); done
+"""
 # The cgroups are read-only in a private namespace, so that runc, like dsh, makes none.
 RUNC_LOOP = """
 for place in /sys/fs/cgroup /sys/fs/cgroup/*/; do mount -o remount,bind,ro "$place" 2>/dev/null; done
@@ -42,6 +46,9 @@ def runc_steps(folder: Path) -> list[float]:
 def main() -> None:
     with fresh_dsh() as dsh:
         report("dsh: an uncached step that writes a file", gaps_between_lines(dsh.start("-q", "-c", SEPARATE_STEPS)))
+        on_host = dsh.start("-q", "--network", "host", "--no-cache", "-c", SEPARATE_STEPS)
+        report("dsh: the same, with --network host", gaps_between_lines(on_host))
+        report("dsh: start redis, ask it from a client, kill it", gaps_between_lines(dsh.start("-q", "-c", SERVICE)))
         report("runc run: the same command", runc_steps(dsh.root / "bundle"))
         chain = gaps_between_lines(dsh.start("-q", "-c", ONE_CHAIN))
         report("dsh: steps 1 to 100 of a chain", chain[:100])

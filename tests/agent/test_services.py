@@ -32,6 +32,14 @@ def test_the_agent_runs_its_own_services_without_a_grant_and_the_user_can_reach_
     assert results.last.stdout.endswith("2\n")
 
 
+def test_the_agent_cannot_name_a_host_for_the_users_steps(results):
+    after = "x=$($ctr | as-service | start); $ctr | with-exec --no-cache cat /etc/hosts | stdout"
+    chain = "db", step("with-hostname", hostname="mirror.example"), "start", "hostname"
+    (answer,) = results(f"ctr=$({REDIS}); db=$($ctr | as-service)", chain, after=after)
+    assert "mirror.example" in answer
+    assert "service-" in results.last.stdout and "mirror.example" not in results.last.stdout
+
+
 def test_what_holds_a_socket_or_a_server_of_the_host_is_withheld(results):
     setup = f"a=$({ALPINE} | with-unix-socket /s s); b=$({ALPINE} | with-service-binding h tcp://localhost:1)"
     for answer in results(setup, ("a", "platform"), ("b", "platform")):

@@ -150,3 +150,8 @@ def test_a_unix_socket(anyone, runtime, monkeypatch):
         """
         owner = "root" if anyone.user == "single" else "nobody"
         assert output(anyone, script, env={"DSH_RUNTIME": runtime}) == f"from the host\nsocket 660 {owner}\n"
+
+
+def test_dsh_itself_fetches_from_a_service(anyone):
+    script = "http http://web/index.html --experimental-service-host $(site hello | with-hostname web) | contents"
+    assert output(anyone, script) == "hello"

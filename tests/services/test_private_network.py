@@ -65,6 +65,19 @@ def test_without_a_helper_steps_share_the_hosts_network_and_services_still_work(
         assert remedy in on_island(dsh, machine, "doctor").stdout
 
 
+def test_on_the_hosts_network_a_step_that_is_given_an_endpoint_reaches_it(dsh):
+    script = "$box | with-exec wget -qO- $(site hello | start | endpoint --scheme http) | stdout"
+    assert run(dsh, NO_HELPER, script) == ("hello", "", 0)
+
+
+def test_a_step_that_wanted_the_hosts_loopback_is_told_how(dsh):
+    assert "tcp://localhost:PORT" in run(dsh, (), "$box | with-exec wget localhost | sync").stderr
+
+
+def test_a_machine_that_is_offline_still_has_a_private_network(dsh):
+    assert run(dsh, ("--offline",), f"$box | with-exec sh -c '{LOOK}' | stdout") == ("outside\nno loopback\n", "", 0)
+
+
 def test_a_helper_that_fails(dsh, tmp_path):
     (broken := tmp_path / "slirp4netns").write_text("#!/bin/sh\necho no can do >&2; exit 1\n")
     broken.chmod(0o755)

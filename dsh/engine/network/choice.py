@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import threading
+from collections.abc import Iterable
 
 from dsh.engine.client import Engine
 from dsh.engine.network.helpers import obstacle
@@ -18,7 +20,7 @@ class NetworkChoice:
         self._lock = threading.Lock()
         self._tried = False
         self.obstacle = obstacle()
-        self.scopes_with_services: set[str] = set()
+        self.hostnames: dict[str, tuple[str, ...]] = {}  # of the services that each scope has started
 
     @property
     def plain(self) -> str:
@@ -33,6 +35,10 @@ class NetworkChoice:
         """For a service or its client, which cannot share the host's."""
         return "none" if self.plain == "none" or self.obstacle else "private"
 
+    def add_hostname(self, scope: str, hostname: str) -> None:
+        with self._lock:
+            self.hostnames[scope] = tuple({*self.hostnames.get(scope, ()), hostname})
+
     def try_private(self, cancellation: Cancellation) -> None:
         """A helper may be installed and yet fail. The namespace that this tries is the next container's."""
         with self._lock:
@@ -44,6 +50,11 @@ class NetworkChoice:
                 self.obstacle = problem, "`dsh doctor` says more."
                 if not self._asked:
                     self._session.events.notice(f"There is no private network, so steps share the host's: {problem}")
+
+    def names_a_service(self, scope: str, words: Iterable[str]) -> bool:
+        """Whether a word holds what `endpoint` gives for one that has started."""
+        names = self.hostnames.get(scope)
+        return bool(names and re.search(rf"(?<![\w.-])({'|'.join(map(re.escape, names))}):\d", " ".join(words)))
 
     def missing_outbound(self) -> str:
         """For the error of a bridged container, which may have failed for want of it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 import threading
 from contextlib import suppress
 from queue import SimpleQueue
@@ -20,6 +21,10 @@ from dsh.schema.errors import DshError
 
 class Workshop:
     def __init__(self, store_root: str, ids: IdMapping, launcher: Launcher, runtime: str) -> None:
+        # Each relayed connection takes two descriptors. The launcher has started, so containers keep the user's limit.
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self.ids = ids
         self.launcher = launcher
         self.runtime = runtime

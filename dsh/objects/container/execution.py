@@ -168,7 +168,7 @@ def _failure(ctx: Context, container: Container, run: Run, status: int, output: 
     elif status == 127:
         hint = "Install the program first." if container.image or container.mounts else "Start with `from IMAGE`."
     else:
-        hint = network_hint(ctx, run) or hint
+        hint = f"{network_hint(ctx, run)} {hint}".lstrip()
     ending = f"exited with status {status}" + (f" ({_signal_name(status - 128)})" if 128 < status < 160 else "")
     return CommandFailed(f"`{program}` {ending}", hint, detail=output_tail(ctx, output), status=status)
 

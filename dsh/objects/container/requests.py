@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 
 from dsh.engine import requests
 from dsh.engine.network.choice import NetworkChoice
@@ -60,12 +61,13 @@ def request_for(
 
 def _with_network(ctx: Context, run: Run, bridged: bool) -> Run:
     choice, scope = ctx.session.part(NetworkChoice), ctx.caller.scope
-    if bridged:
+    words = chain(run.args, (value for _, value in run.env))
+    if bridged or (choice.plain == "host" and choice.names_a_service(scope, words)):
         return run._replace(network=choice.bridged, bridge=scope)
     network = choice.plain
     if network == "host" and not ctx.session.policy.permits(ctx.caller, HOST_NETWORK, " ".join(map(quote, run.args))):
         network = "none"
-    joins = network == "private" and scope in choice.scopes_with_services
+    joins = network == "private" and scope in choice.hostnames
     return run._replace(network=network, bridge=scope if joins else None)
 
 
@@ -99,9 +101,15 @@ def live_request(
 def network_hint(ctx: Context, run: Run) -> str:
     """What a command that failed may have lacked."""
     choice = ctx.session.part(NetworkChoice)
+    if run.network == "private" and any("localhost" in word or "127.0.0.1" in word for word in run.args):
+        return "Its localhost is its own. For the host's, use `with-service-binding NAME tcp://localhost:PORT`."
     if run.bridge is not None:
         return choice.missing_outbound()
-    return f"It ran with no network; `dsh --allow {HOST_NETWORK}` gives it one." if run.network != choice.plain else ""
+    if run.network != choice.plain:
+        return f"It ran with no network; `dsh --allow {HOST_NETWORK}` gives it one."
+    if run.network != "private" and ctx.caller.scope in choice.hostnames:
+        return "Without a private network, a step reaches a service only by `with-service-binding`."
+    return ""
 
 
 def after(container: Container, outcome: Outcome) -> Container:

@@ -58,8 +58,8 @@ class Service(NamedTuple):
         return sorted(self.container.ports.values(), key=lambda port: not port.explicit)
 
     def identified(self, ctx: Context) -> Service:
-        """With the caller as its author, unless it has one, and its key."""
-        service = self if self.key else self._replace(author=tuple(ctx.caller) if ctx.caller.scope else self.author)  # type: ignore[arg-type]
+        """With its key. One that an agent changes becomes the agent's, or it could name hosts for the user's steps."""
+        service = self._replace(author=(ctx.caller.kind, ctx.caller.name)) if ctx.caller.scope else self
         parts = service._replace(container=None, upstream=None, key="", recipe="")
         key = key_of(parts, self.upstream and self.upstream.key, self.container and _content(self.container))
         return service._replace(key=key[:32], recipe=ctx.record.digest if ctx.record else "")

@@ -41,7 +41,7 @@ def open_channel(ctx: Context, service: Service) -> Channel:
         forwards = [forward._replace(address=forward.address or LOOPBACK) for forward in service.forwards]
         return engine.open_job("tunnel", {"key": service.upstream.key, "forwards": forwards})
     named: dict[str, Any] = {"key": service.key, "hostname": service.hostname}
-    ctx.session.part(NetworkChoice).scopes_with_services.add(author.scope)
+    ctx.session.part(NetworkChoice).add_hostname(author.scope, service.hostname)
     if (container := service.container) is None:
         server = {"host": service.host, "forwards": service.forwards, "bridge": author.scope}
         return engine.open_job("host service", named | server)
