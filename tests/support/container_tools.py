@@ -65,7 +65,8 @@ def _remove(folder: Path) -> None:
 
 
 @contextmanager
-def _daemonless(name: str, folder: Path, mirror: str) -> Iterator[Tool]:
+def _daemonless(executable: Path, folder: Path, mirror: str) -> Iterator[Tool]:
+    name = executable.name
     state = folder / f"{name}-state"
     state.mkdir(parents=True)
     registries = (
@@ -80,7 +81,7 @@ def _daemonless(name: str, folder: Path, mirror: str) -> Iterator[Tool]:
     (state / "registries.conf").write_text(f'{registries}[[registry]]\nprefix = "docker.io"\n{hub}\n')
     (state / "containers.conf").write_text(_CONTAINERS_CONF)
     settings = [
-        f"PATH={_PATH}",
+        f"PATH={executable.parent}:{_PATH}",
         f"HOME={state}",
         f"TMPDIR={state}",
         f"CONTAINERS_CONF={state}/containers.conf",
@@ -88,9 +89,9 @@ def _daemonless(name: str, folder: Path, mirror: str) -> Iterator[Tool]:
         "BUILDAH_ISOLATION=chroot",
     ]
     steps = f'{_HIDE_STATE}; {_HIDE_CGROUPS}; mount -n -t tmpfs none /sys/fs/cgroup; shift; exec "$@"'
-    command = [*_AS_ROOT, "env", "-i", *settings, *_PRIVATE, "sh", "-ec", steps, "sh", str(state), program(name)]
+    command = [*_AS_ROOT, "env", "-i", *settings, *_PRIVATE, "sh", "-ec", steps, "sh", str(state), str(executable)]
     try:
-        yield Tool(folder / "bin" / name, f'exec {shlex.join(command)} --storage-driver vfs "$@"')
+        yield Tool(folder / "bin" / name, f'exec {shlex.join(command)} --storage-driver overlay "$@"')
     finally:
         _remove(state)
 
@@ -98,13 +99,13 @@ def _daemonless(name: str, folder: Path, mirror: str) -> Iterator[Tool]:
 @contextmanager
 def private_podman(folder: Path, mirror: str = "") -> Iterator[Tool]:
     """It trusts registries on loopback. `mirror`, a URL, stands in for docker.io."""
-    with _daemonless("podman", folder, mirror) as tool:
+    with _daemonless(Path(program("podman")), folder, mirror) as tool:
         yield tool
 
 
 @contextmanager
 def private_buildah(folder: Path, mirror: str = "") -> Iterator[Tool]:
-    with _daemonless("buildah", folder, mirror) as tool:
+    with _daemonless(part("buildah") / "bin/buildah", folder, mirror) as tool:
         yield tool
 
 

@@ -160,7 +160,7 @@ def _failure(ctx: Context, container: Container, run: Run, status: int, output: 
         return CommandFailed(f"`{program}` succeeded, but was expected to fail", "Remove `--expect FAILURE`.")
     hint = "Add `--expect ANY` to carry on and read its `exit-code`."
     if status in (126, 127) and container.platform not in platforms.runnable_on(platforms.current()):
-        hint = f"This container is for {container.platform}; to run that here, set up QEMU with binfmt_misc."
+        hint = f"This container is for {container.platform}, which needs QEMU in binfmt_misc: install qemu-user-static."
     elif status == 126:
         hint = "A program needs execute permission, and a script a `#!` first line."
     elif status == 127 and " " in run.args[0]:

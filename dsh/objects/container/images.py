@@ -76,10 +76,10 @@ def registry_access(
         logins.setdefault(registry, ())  # not the user's own
     if service is None:
         return logins, ""
-    from dsh.objects.service.reaching import reach
+    from dsh.objects.service.reaching import joined, reach
 
     port = registry.rpartition(":")[2]
-    return logins, "{}:{}".format(*reach(ctx, service, int(port) if port.isdecimal() else 0))
+    return logins, joined(*reach(ctx, service, int(port) if port.isdecimal() else 0))
 
 
 @conversion

@@ -21,7 +21,7 @@ from dsh.objects.dockerfile.stage import SETTINGS, Stage, declare_arguments
 from dsh.objects.dockerfile.words import expand
 from dsh.objects.secret.values import Secret
 from dsh.schema.context import Context
-from dsh.schema.errors import Cancelled, DshError
+from dsh.schema.errors import Cancelled, DshError, nearest
 from dsh.schema.records import Record
 from dsh.syntax.source import Source
 
@@ -66,7 +66,12 @@ class Build:
             return self.inputs.context
         place = self._place_named(name)
         if place is None:
-            return self._image(name, stage.container.platform).result().root
+            try:
+                return self._image(name, stage.container.platform).result().root
+            except DshError as error:
+                if close := nearest(name.lower(), [each.name for each in self._plan.stages]):
+                    error.hint = f"Did you mean the stage {close}?"
+                raise
         if place >= stage.place:
             raise DshError(f"stage {name} does not come before this one", "Name a stage that stands above.")
         return self._stage(place).result().container.root

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Sequence
 
@@ -19,6 +20,9 @@ _LARGEST = 16 << 20
 
 
 def read_context(ctx: Context, directory: Record, dockerfile: str) -> tuple[Source, Snapshot]:
+    if posixpath.normpath(dockerfile).partition("/")[0] == "..":
+        hint = f"Put it in first: `with-file Dockerfile {dockerfile}`."
+        raise DshError(f"{dockerfile} is outside the Directory that is built", hint)
     engine = ctx.session.part(Engine)
     rule_files = (f"{dockerfile}.dockerignore", ".dockerignore")
     few = _only(ctx, directory, (dockerfile, *rule_files))

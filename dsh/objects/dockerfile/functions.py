@@ -47,7 +47,7 @@ def build_arg_from_text(ctx: Context, text: str) -> BuildArg:
     if isinstance(text, Revealed):
         raise DshError("a build argument is no place for a secret", "Use --secrets, with `RUN --mount=type=secret`.")
     if not re.fullmatch(r"[^=\s\0]+=[^\0]*", text):
-        raise DshError(f"{text[:60]!r} is not NAME=value", "If a value holds a comma, put it in quotes.")
+        raise DshError(f"{text[:60]!r} is not NAME=value", """If a value holds a comma, write '"NAME=a,b"'.""")
     return BuildArg(text)
 
 

@@ -18,9 +18,9 @@ _LONGEST_SEARCHED = 1024
 
 
 def word_spans(text: str, escape: str) -> list[tuple[int, int]]:
-    """Where each word starts and ends. Quotes hold a word together, and an open one runs to the end."""
+    """Where each word starts and ends. Quotes and ${…} hold a word together; an open quote runs to the end."""
     mark = re.escape(escape)
-    word = rf"""(?s)(?:{mark}.?|"(?:{mark}.?|[^"{mark}])*+"?|'[^']*+'?|[^\s"'{mark}])++"""
+    word = rf"""(?s)(?:{mark}.?|"(?:{mark}.?|[^"{mark}])*+"?|'[^']*+'?|\$\{{[^}}'"]{{0,200}}+\}}|[^\s"'{mark}])++"""
     return [match.span() for match in re.finditer(word, text, re.ASCII)]
 
 

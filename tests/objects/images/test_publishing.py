@@ -239,3 +239,16 @@ def test_with_rootfs_leaves_the_base_images_layers_behind(dsh, registry):
 )
 def test_refusals(failure, script, words):
     assert words in failure(script)
+
+
+def test_a_registry_that_is_a_service(dsh, failure, tmp_path):
+    with running_registry(tmp_path) as own:
+        dsh.env["PORT"] = own.host.partition(":")[2]
+        script = """
+            registry=$(host | service 5000:$PORT)
+            container | with-new-file /a served | publish localhost:5000/app --registry-service $registry > address
+            container | from localhost/app --registry-service $registry | file /a | contents
+        """
+        assert dsh.output(script) == "served"
+        assert (dsh.folder / "address").read_text().partition("@")[2] == skopeo(f"{own.host}/app")["Digest"]
+    assert "has not been pulled" in failure("container | from localhost/app | sync", "--pull", "never")
