@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import pytest
 
 from tests.support.command import USERS, Dsh
-from tests.support.container_tools import Tool, private_buildah, private_docker, private_podman
+from tests.support.container_tools import Tool, private_buildah, private_docker, private_podman, private_skopeo
 from tests.support.model_server import ModelServer, running_model_server
 from tests.support.registry import Registry, running_registry
 from tests.support.scripted_model import ScriptedModel, running_scripted_model
@@ -37,6 +37,12 @@ def podman(registry: Registry, tmp_path_factory: pytest.TempPathFactory) -> Iter
 @pytest.fixture(scope="session")
 def buildah(registry: Registry, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Tool]:
     with private_buildah(tmp_path_factory.mktemp("buildah"), registry.url) as tool:
+        yield tool
+
+
+@pytest.fixture(scope="session")
+def skopeo(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Tool]:
+    with private_skopeo(tmp_path_factory.mktemp("skopeo")) as tool:
         yield tool
 
 

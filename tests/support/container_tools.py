@@ -1,4 +1,4 @@
-"""podman, buildah and dockerd, each with scratch storage and in namespaces of its own.
+"""podman, buildah, skopeo and dockerd, each with scratch storage and in namespaces of its own.
 
 with private_podman(folder) as podman:
     podman.output("run", "--rm", address, "cat", "/etc/passwd")
@@ -90,8 +90,9 @@ def _daemonless(executable: Path, folder: Path, mirror: str) -> Iterator[Tool]:
     ]
     steps = f'{_HIDE_STATE}; {_HIDE_CGROUPS}; mount -n -t tmpfs none /sys/fs/cgroup; shift; exec "$@"'
     command = [*_AS_ROOT, "env", "-i", *settings, *_PRIVATE, "sh", "-ec", steps, "sh", str(state), str(executable)]
+    command += [] if name == "skopeo" else ["--storage-driver", "overlay"]
     try:
-        yield Tool(folder / "bin" / name, f'exec {shlex.join(command)} --storage-driver overlay "$@"')
+        yield Tool(folder / "bin" / name, f'exec {shlex.join(command)} "$@"')
     finally:
         _remove(state)
 
@@ -106,6 +107,12 @@ def private_podman(folder: Path, mirror: str = "") -> Iterator[Tool]:
 @contextmanager
 def private_buildah(folder: Path, mirror: str = "") -> Iterator[Tool]:
     with _daemonless(part("buildah") / "bin/buildah", folder, mirror) as tool:
+        yield tool
+
+
+@contextmanager
+def private_skopeo(folder: Path) -> Iterator[Tool]:
+    with _daemonless(Path(program("skopeo")), folder, "") as tool:
         yield tool
 
 

@@ -2,7 +2,6 @@
 
 import gzip
 import random
-import subprocess
 import tarfile
 
 import pytest
@@ -14,11 +13,11 @@ SAMPLE = "container | from alpine | without-file /bin/vi | with-new-file /a hi -
 CHECK = "cat /a; stat -c ' %u:%g' /a; test ! -e /bin/vi"
 
 
-def test_skopeo_podman_and_docker_read_an_exported_file(dsh, podman, docker, tmp_path):
+def test_skopeo_podman_and_docker_read_an_exported_file(dsh, skopeo, podman, docker, tmp_path):
     path = dsh.output(f"{SAMPLE} | with-env-variable V 1 | export --expand 'out/app-$V.tar'").strip()
     assert path == str(dsh.folder / "out/app-1.tar")
     for transport in ("oci-archive", "docker-archive"):
-        subprocess.run(["skopeo", "copy", "-q", f"{transport}:{path}", f"dir:{tmp_path / transport}"], check=True)
+        skopeo.output("copy", f"{transport}:{path}", f"dir:{tmp_path / transport}")
     for tool in (podman, docker):
         image = tool.output("load", "-q", "-i", path).split()[-1]
         assert tool.output("run", "--rm", "--network", "host", image, "sh", "-c", CHECK) == "hi 12:34\n"

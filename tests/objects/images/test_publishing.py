@@ -2,7 +2,6 @@
 
 import base64
 import json
-import subprocess
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
@@ -34,9 +33,10 @@ long
 """
 
 
-def skopeo(address, *flags):
-    command = ["skopeo", "inspect", "--tls-verify=false", "--no-creds", *flags, f"docker://{address}"]
-    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+@pytest.fixture
+def inspect(skopeo):
+    options = ["inspect", "--tls-verify=false", "--no-creds"]
+    return lambda address, *flags: json.loads(skopeo.output(*options, *flags, f"docker://{address}"))
 
 
 def by_tag(address):
@@ -44,11 +44,11 @@ def by_tag(address):
 
 
 @pytest.mark.parametrize("media_types", ["oci", "docker"])
-def test_podman_and_docker_run_it_with_deletions_and_owners(dsh, registry, podman, docker, media_types):
+def test_podman_and_docker_run_it_with_deletions_and_owners(dsh, inspect, registry, podman, docker, media_types):
     script = f"{CHANGED} | publish {registry.host}/changed:{media_types} --media-types {media_types}"
     address = dsh.output(script).strip()
-    assert address == f"{registry.host}/changed:{media_types}@{skopeo(by_tag(address))['Digest']}"
-    assert media_types in skopeo(by_tag(address), "--raw")["layers"][1]["mediaType"]
+    assert address == f"{registry.host}/changed:{media_types}@{inspect(by_tag(address))['Digest']}"
+    assert media_types in inspect(by_tag(address), "--raw")["layers"][1]["mediaType"]
     for tool in (podman, docker):
         assert tool.output("run", "--rm", "--network", "host", by_tag(address), "sh", "-c", SURVEY) == SEEN
 
@@ -73,17 +73,17 @@ def test_files_that_only_a_subordinate_id_can_read(make_dsh, registry):
     )
 
 
-def test_times(dsh, registry):
+def test_times(dsh, inspect, registry):
     script = f"""
         base=$(container | from alpine | with-new-file /plain x | with-file /set $(file a x | with-timestamps 99))
         container | from $($base | publish {registry.host}/times) | with-exec stat -c %Y /plain /set | stdout
     """
     assert dsh.output(script) == "315532801\n99\n"
     assert dsh.output(script, "--no-cache", env={"SOURCE_DATE_EPOCH": "86400"}) == "86400\n99\n"
-    assert skopeo(f"{registry.host}/times", "--config")["created"] == "1970-01-02T00:00:00Z"
+    assert inspect(f"{registry.host}/times", "--config")["created"] == "1970-01-02T00:00:00Z"
 
 
-def test_the_configuration_is_written_and_the_base_images_is_kept(dsh, registry):
+def test_the_configuration_is_written_and_the_base_images_is_kept(dsh, inspect, registry):
     inherited = {"Volumes": {"/data": {}}, "StopSignal": "SIGINT", "Shell": ["bash", "-c"], "Env": ["A=1"]}
     capability = {"SCHILY.xattr.user.note": "\udcff\x01"}
     base = registry.push_layers("configured", [tar_layer([entry("a", pax_headers=capability)])], inherited)
@@ -95,7 +95,7 @@ def test_the_configuration_is_written_and_the_base_images_is_kept(dsh, registry)
         with-volatile-variable V 1 | with-secret-variable S env://HOME | with-mounted-directory /m $(directory) |
         publish {registry.host}/configured:2
     """).strip()
-    assert skopeo(by_tag(address), "--config", "--raw")["config"] == inherited | {
+    assert inspect(by_tag(address), "--config", "--raw")["config"] == inherited | {
         "Env": ["A=1", "B=x y"],
         "WorkingDir": "/w",
         "User": "7:8",
@@ -105,7 +105,7 @@ def test_the_configuration_is_written_and_the_base_images_is_kept(dsh, registry)
         "ExposedPorts": {"53/udp": {}},
         "Healthcheck": {"Test": ["CMD-SHELL", "test -e /a"], "Interval": 2 * 10**9, "Retries": 3},
     }
-    assert skopeo(by_tag(address), "--raw")["annotations"] == {"note": "kept"}
+    assert inspect(by_tag(address), "--raw")["annotations"] == {"note": "kept"}
     pulled = f"container | from {address}"
     assert dsh.output(f"{pulled} | rootfs | entries").split() == ["a", "b"]
     assert dsh.output(f"{pulled} | file /a | digest") == dsh.output(f"{pulled} | file /b | digest")
@@ -132,7 +132,7 @@ def uploads(server):
     return [each for each in server.requests if each.method == "PUT" and "/blobs/" in each.path]
 
 
-def test_only_what_the_registry_lacks_is_sent(dsh, registry):
+def test_only_what_the_registry_lacks_is_sent(dsh, inspect, registry):
     with front_of(registry) as front:
         script = f"container | from {front.host}/library/alpine | with-new-file /a lean | publish {front.host}/lean"
         dsh.output(script)
@@ -140,7 +140,7 @@ def test_only_what_the_registry_lacks_is_sent(dsh, registry):
         front.requests.clear()
         dsh.output(script)
         assert [each.method for each in front.requests] == ["HEAD", "HEAD", "HEAD", "PUT"]
-    base, made = (skopeo(f"{registry.host}/{name}")["Layers"] for name in ("library/alpine", "lean"))
+    base, made = (inspect(f"{registry.host}/{name}")["Layers"] for name in ("library/alpine", "lean"))
     assert made[:-1] == base
 
 
@@ -184,7 +184,7 @@ def test_logins_over_tls(dsh, failure, tmp_path):
         assert dsh.output(f"{start} | {publish}", env={"DOCKER_CONFIG": str(tmp_path)}) == address
 
 
-def test_an_index_of_platforms(dsh, registry, podman):
+def test_an_index_of_platforms(dsh, inspect, registry, podman):
     script = f"""
         native=$(container | from alpine | with-new-file /for native)
         arm=$(container --platform linux/arm/v6 | with-new-file /for arm)
@@ -196,17 +196,17 @@ def test_an_index_of_platforms(dsh, registry, podman):
     assert (second, text) == (first, "arm")
     listed = {
         "/".join(each["platform"][key] for key in ("os", "architecture"))
-        for each in skopeo(by_tag(first), "--raw")["manifests"]
+        for each in inspect(by_tag(first), "--raw")["manifests"]
     }
     assert listed == {THIS_PLATFORM, "linux/arm"}
     assert podman.output("run", "--rm", by_tag(first), "cat", "/for") == "native"
 
 
 @pytest.mark.parametrize(("compression", "suffix"), [("ZSTD", "tar+zstd"), ("uncompressed", "tar")])
-def test_forced_compression(dsh, registry, podman, compression, suffix):
+def test_forced_compression(dsh, inspect, registry, podman, compression, suffix):
     address = f"{registry.host}/forced:{compression}"
     dsh.output(f"container | from alpine | with-new-file /a hi | publish {address} --forced-compression {compression}")
-    assert [each["mediaType"].rpartition(".")[2] for each in skopeo(address, "--raw")["layers"]] == [suffix] * 2
+    assert [each["mediaType"].rpartition(".")[2] for each in inspect(address, "--raw")["layers"]] == [suffix] * 2
     assert podman.output("run", "--rm", address, "cat", "/a") == "hi"
 
 
@@ -216,9 +216,9 @@ def test_a_tag_that_was_just_published_is_pulled_anew(dsh, registry):
         assert dsh.output(f"container | from {registry.host}/moving | file /a | contents").strip() == text
 
 
-def test_with_rootfs_leaves_the_base_images_layers_behind(dsh, registry):
+def test_with_rootfs_leaves_the_base_images_layers_behind(dsh, inspect, registry):
     script = "c=$(container | from alpine | without-file /etc/passwd); $c | with-rootfs $($c | rootfs)"
-    assert len(skopeo(by_tag(dsh.output(f"{script} | publish {registry.host}/flat")))["Layers"]) == 1
+    assert len(inspect(by_tag(dsh.output(f"{script} | publish {registry.host}/flat")))["Layers"]) == 1
 
 
 @pytest.mark.parametrize(
@@ -241,7 +241,7 @@ def test_refusals(failure, script, words):
     assert words in failure(script)
 
 
-def test_a_registry_that_is_a_service(dsh, failure, tmp_path):
+def test_a_registry_that_is_a_service(dsh, inspect, failure, tmp_path):
     with running_registry(tmp_path) as own:
         dsh.env["PORT"] = own.host.partition(":")[2]
         script = """
@@ -250,5 +250,5 @@ def test_a_registry_that_is_a_service(dsh, failure, tmp_path):
             container | from localhost/app --registry-service $registry | file /a | contents
         """
         assert dsh.output(script) == "served"
-        assert (dsh.folder / "address").read_text().partition("@")[2] == skopeo(f"{own.host}/app")["Digest"]
+        assert (dsh.folder / "address").read_text().partition("@")[2] == inspect(f"{own.host}/app")["Digest"]
     assert "has not been pulled" in failure("container | from localhost/app | sync", "--pull", "never")
