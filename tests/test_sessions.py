@@ -1,12 +1,16 @@
 """Every file in examples/sessions runs."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
+from tests.support.images import read_layout
+from tests.support.parts import part
 from tests.support.screen import Screen
 
 SESSIONS = Path(__file__).parents[1] / "examples/sessions"
+MODULES = SESSIONS.with_name("modules")
 TOKEN = "tok-5f2a9c0e71"
 READ_THE_FILE = [{"function": "file", "args": {"path": "/w/yay.txt"}}, {"function": "contents"}]
 
@@ -18,7 +22,8 @@ def test_every_session_has_a_test_here():
 
 @pytest.mark.parametrize("path", sorted(SESSIONS.glob("*.dsh")), ids=lambda path: path.name)
 def test_check_finds_nothing(dsh, path):
-    assert dsh("check", path) == ("", "", 0)
+    module = ["-m", MODULES / path.stem] if (MODULES / path.stem).exists() else []
+    assert dsh("check", "-q", *module, path) == ("", "", 0)
 
 
 def test_hello(dsh_as_each_user):
@@ -80,3 +85,33 @@ def test_debug_a_crash(dsh, scripted_model):
     assert result.stdout == "Mended.\ncause: an empty list\nada 8.0\nnew 0\n", result.stderr
     assert "ZeroDivisionError" in scripted_model.tool_results[1]
     assert scripted_model.tool_results[2].startswith("[]")
+
+
+@pytest.fixture
+def programmer(registry, scripted_model):
+    """A model that writes a C program, gets it wrong, and mends it."""
+    registry.push("library/gcc:14", read_layout(part("compiler")))
+    program = '#include <stdio.h>\nint main(void) { printf("%d\\n", 6 * 7); }\n'
+    for content in (program.replace(";", ""), program):
+        chain = [{"function": "write", "args": {"path": "main.c", "content": content}}, {"function": "build"}]
+        scripted_model.call("run", on="before", chain=chain, save_as="built")
+    scripted_model.call("run", on="built", chain=[{"function": "container"}]).call("functions", type="before")
+    return scripted_model.call("return", outputs={"after": "built"}).say("It builds.")
+
+
+def test_toy_workspace(dsh, programmer):
+    arguments = "-m", MODULES / "toy-workspace", SESSIONS / "toy-workspace.dsh"
+    with Screen(dsh, *arguments, env=programmer.environment) as screen:
+        screen.wait_until(lambda: screen.cursor_line == "/app #")
+        screen.type("./app; exit\r")
+        screen.expect_line("42")
+        assert screen.status() == 0
+    failed, _, field, listing, *_ = programmer.tool_results
+    assert "';' expected" in failed
+    assert "not offered to models" in field
+    assert [line.partition("(")[0] for line in listing.splitlines()] == ["build", "read", "write"]
+
+
+def test_an_agent_as_a_function_that_another_module_calls(dsh, programmer):
+    shutil.copytree(MODULES, dsh.folder, dirs_exist_ok=True)
+    assert dsh.output("kata | attempt 'print six times seven' 42", env=programmer.environment) == "true"

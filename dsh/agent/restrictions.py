@@ -21,16 +21,19 @@ class Restrictions:
         names = {function.name, _SAME_POWER.get(function.name, function.name)}
         if any((function.receiver, name) in self._blocked for name in names):
             return f"`{function.name}` is blocked in this conversation"
-        if function.receiver == ROOT and not self._scope.privileged:
+        is_offered = function.version in {each.version for each in self._scope.commands.values()}
+        if function.receiver == ROOT and not (self._scope.privileged or is_offered):
             return f"`{function.name}` is a top-level function, and this Env has only its inputs"
         if function.effects & {INTERACT, MODEL} or "LLM" in (function.receiver, function.returns):
             return f"`{function.name}` is for the user alone"
         masks = self._scope.masks
+        asked_for = function.for_models
         for source in walk(receiver) if masks else ():
             mask = masks.get(source.digest)
             if mask is not None and mask.type == function.receiver and not mask.allows(function.name, names):
                 return f"`{function.name}` may not be called on this input, or on what is made from it"
-        return None
+            asked_for |= mask is not None and mask.type == function.receiver and function.name in mask.include
+        return None if asked_for else f"`{function.name}` is a field, which is not offered to models"
 
     def check(self, record: Record) -> None:
         if record.author.kind == "agent" and (objection := self.objection(record.function, record.receiver)):

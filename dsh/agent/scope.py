@@ -39,6 +39,7 @@ class Scope:
     def __init__(self, ctx: Context, llm: LLM, owner: Owner) -> None:
         self._ctx, self.owner = ctx, owner
         self.privileged, self.writable = llm.env.privileged, llm.env.writable
+        self.commands = llm.env.commands
         self.inputs, self.outputs = dict(llm.env.inputs), dict(llm.env.outputs)
         self.handles, self.masks = dict(llm.handles), dict(llm.masks)
         self.actions = list(llm.actions)
@@ -49,7 +50,7 @@ class Scope:
             self._guard(binding, binding.value)
 
     def into(self, llm: LLM) -> LLM:
-        env = Env(dict(self.inputs), dict(self.outputs), self.privileged, self.writable)
+        env = Env(dict(self.inputs), dict(self.outputs), self.privileged, self.writable, self.commands)
         return llm._replace(env=env, handles=dict(self.handles), masks=dict(self.masks), actions=tuple(self.actions))
 
     def resolve(self, reference: str) -> Value:
@@ -137,6 +138,9 @@ class Scope:
 
     def exported(self, name: str) -> str | None:
         return self._ctx.environment(name)
+
+    def origin(self, name: str) -> str:
+        return ""
 
     def bind(self, name: str, value: Value, author: Caller) -> None:
         self.assign(name, value)

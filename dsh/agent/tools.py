@@ -53,7 +53,8 @@ class Toolbox:
         user = ctx
         self._scope = scope
         self._restrictions = restrictions = Restrictions(scope, llm.blocked)
-        self._ctx = ctx.replace(caller=AGENT, bindings=scope, guard=restrictions.check)
+        registry = ctx.session.registry.with_commands(scope.commands) if scope.commands else ctx.registry
+        self._ctx = ctx.replace(caller=AGENT, bindings=scope, guard=restrictions.check, registry=registry.core_first())
         self.calls: list[LLMCall] = list(llm.calls)
         self.last_result: Value = None
         self._tools = {tool.name: tool for tool in TOOLS}

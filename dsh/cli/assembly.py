@@ -26,7 +26,13 @@ if TYPE_CHECKING:
     from dsh.agent.session import PromptSession
     from dsh.ui.repl import Repl
 
-CATALOG = (*dsh.objects.CATALOG, "dsh.shell.denv.functions", "dsh.agent.state", "dsh.agent.functions")
+CATALOG = (
+    *dsh.objects.CATALOG,
+    "dsh.shell.denv.functions",
+    "dsh.agent.state",
+    "dsh.agent.functions",
+    "dsh.modules.functions",
+)
 
 
 def open_context(command_line: CommandLine) -> Context:

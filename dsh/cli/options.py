@@ -35,8 +35,10 @@ OPTIONS = (
     Option("model", "", "NAME", "the agent's model"),
     Option("effort", "", "LEVEL", "its reasoning effort"),
     Option("resume", "", "", "continue the project's last conversation, with its bindings"),
-    Option("allow", "", "EFFECT,…", f"what the agent may do unasked: {', '.join(GRANTS)}"),
+    Option("allow", "", "EFFECT,…", f"what the agent or a module may do unasked: {', '.join(GRANTS)}"),
+    Option("name", "", "NAME", "for `dsh init`: the module's name, if not its folder's"),
     Option("share", "", "NAME", "for `dsh mcp`: also serve this withheld binding"),
+    Option("mod", "m", "MODULE", "load this module, from a path or a git URL, and not the folder's own"),
     Option("no-mod", "M", "", "load no module"),
     Option("help", "h", "", "show this"),
     Option("version", "", "", "show the version"),
@@ -45,14 +47,12 @@ SUBCOMMANDS = {
     "allow": ("[FILE|DIR…]", "show what a project's bindings files reach, and trust them as they are"),
     "check": ("FILE…", "find errors without running anything"),
     "doctor": ("", "say what this machine can do, and how to mend what it cannot"),
+    "init": ("[DIR]", "write a module that runs"),
     "mcp": ("", "serve the project's bindings and the agent's tools to an MCP client"),
 }
 # Known by name, so that they get a plain answer rather than a guess at a typo.
-_UNSUPPORTED_OPTIONS = (
-    Option("mod", "m", "MODULE", "load modules"),
-    Option("engine", "", "URL", "run containers on another machine"),
-)
-_UNSUPPORTED_SUBCOMMANDS = ("cache", "trace", "init", "worker", "completion")
+_UNSUPPORTED_OPTIONS = (Option("engine", "", "URL", "run containers on another machine"),)
+_UNSUPPORTED_SUBCOMMANDS = ("cache", "trace", "worker", "completion")
 _SYNONYMS = {("progress", "dots"): "plain", ("progress", "logs"): "plain"}
 
 
@@ -67,6 +67,10 @@ class CommandLine:
         if first in SUBCOMMANDS:
             self.subcommand = first
             self.arguments = self._read(self.arguments[1:], anywhere=True)
+        if self.has("name") and self.subcommand != "init":
+            raise UsageError("--name is only for `dsh init`", "Leave it out.")
+        if self.has("mod") and self.has("no-mod"):
+            raise UsageError("-m names a module, and -M asks for none", "Give one of the two.")
         if self.has("share") and self.subcommand != "mcp":
             raise UsageError("--share is only for `dsh mcp`", "In a prompt, write `$name` to give the agent a binding.")
 
@@ -103,10 +107,6 @@ class CommandLine:
 
 def _checked(option: Option, value: str) -> str:
     if option in _UNSUPPORTED_OPTIONS:
-        import os
-
-        if option.name == "mod" and os.path.exists(os.path.join(value, "dagger.json")):
-            raise UsageError(f"{value} is a Dagger module, which dsh cannot load", "Scripts on the core API do run.")
         raise UsageError(f"this version cannot {option.meaning}", f"Leave out --{option.name}.")
     value = _SYNONYMS.get((option.name, value), value)
     if "|" in option.value and value not in option.value.split("|"):

@@ -45,4 +45,6 @@ def read_settings(command_line: CommandLine, environ: Mapping[str, str], home: s
         debug=command_line.has("interactive"),
         model=command_line.last("model"),
         effort=command_line.last("effort"),
+        module=None if command_line.has("no-mod") else command_line.last("mod"),
+        trust=command_line.has("trust"),
     )

@@ -7,15 +7,18 @@ import os
 from dsh.cli.options import CommandLine
 from dsh.schema.context import Context
 from dsh.schema.errors import DshError, UsageError
+from dsh.syntax.quoting import quote
 
 
 def check(ctx: Context, command_line: CommandLine) -> int:
     from dsh.cli.main import read_script
     from dsh.shell.check import check as find_errors
+    from dsh.shell.modules import enter_module
     from dsh.shell.reporting import render_error
 
     if not command_line.arguments:
         raise UsageError("`dsh check` needs a file", "Usage: dsh check FILE…")
+    enter_module(ctx)
     errors = [
         error for path in command_line.arguments for error in find_errors(read_script(path), ctx.registry, ctx.cwd)
     ]
@@ -49,6 +52,18 @@ def allow(ctx: Context, command_line: CommandLine) -> int:
     for path, content in shell.describe_reach(paths).items():
         TrustList(ctx.session.settings.state_dir).add(path, content)
     print("Trusted, until the content changes.")
+    return 0
+
+
+def init(ctx: Context, command_line: CommandLine) -> int:
+    from dsh.modules.scaffold import write_module
+
+    if len(command_line.arguments) > 1:
+        raise UsageError("`dsh init` takes one folder", "Usage: dsh init [DIR] [--name NAME]")
+    folder = os.path.abspath(next(iter(command_line.arguments), "."))
+    written = write_module(ctx.registry, folder, command_line.last("name"))
+    module = f"-m {quote(os.path.relpath(folder))} " * (folder != ctx.cwd)
+    print(f"Wrote {' and '.join(map(os.path.relpath, written))}. Try: dsh {module}-c hello")
     return 0
 
 

@@ -170,9 +170,9 @@ class Engine:
         options = {"size": size, "keep": keep, "live": live}
         return self._peer().open("terminal", self._parameters(run, secrets) | options)
 
-    def open_pipes(self, run: Run, secrets: Mapping[str, str]) -> Channel:
+    def open_pipes(self, run: Run, secrets: Mapping[str, str], masked: bool = True) -> Channel:
         """The channel takes `input` and `close`, gives `started`, `stdout` and `stderr`, and ends with the status."""
-        return self._peer().open("pipes", self._parameters(run, secrets))
+        return self._peer().open("pipes", self._parameters(run, secrets) | ({} if masked else {"masked": []}))
 
     def open_job(
         self, name: str, options: Mapping[str, Any], run: Run | None = None, secrets: Mapping[str, str] = {}

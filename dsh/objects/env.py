@@ -84,6 +84,7 @@ class Env(NamedTuple):
     outputs: Mapping[str, Binding] = {}
     privileged: bool = False
     writable: bool = False
+    commands: Mapping[str, Function] = {}  # a module's functions, which a model may call at the top level
 
     @property
     def effects(self) -> frozenset[str]:
@@ -263,12 +264,6 @@ def outputs(self: Env, ctx: Context) -> list[Binding]:
 def without_outputs(self: Env, ctx: Context) -> Env:
     """Remove every output."""
     return self._replace(outputs={})
-
-
-@function(example="env | with-current-module | inputs", output="")
-def with_current_module(self: Env, ctx: Context) -> Env:
-    """Add the current module's functions. With no module loaded there are none to add."""
-    return self
 
 
 @function(example="port=$(int 80); current-env | input port | as-int", output="80", shorthand=True)

@@ -28,6 +28,7 @@ from dsh.schema.values import ROOT, Revealed, String, TextStream, Value, element
 from dsh.syntax.source import Span
 
 T = TypeVar("T")
+ENVIRONMENT = "environment"
 
 
 class Settings(NamedTuple):
@@ -43,6 +44,8 @@ class Settings(NamedTuple):
     debug: bool = False  # -i
     model: str = ""
     effort: str = ""
+    module: str | None = ""  # what -m names; empty for the folder's own, and None for none
+    trust: bool = False
 
 
 class Variable(NamedTuple):
@@ -61,6 +64,9 @@ class Bindings(Protocol):
         """A variable that holds the record with this digest."""
 
     def exported(self, name: str) -> str | None: ...
+
+    def origin(self, name: str) -> str:
+        """The full path of the file that set it, ENVIRONMENT, or nothing if the user did."""
 
     def bind(self, name: str, value: Value, author: Caller) -> None: ...
 
@@ -144,7 +150,7 @@ class Context:
 
     def __init__(self, session: Session, cwd: str) -> None:
         self.session = session
-        self.registry = session.registry
+        self.registry = session.registry  # a view of it, once a module adds first words
         self.events = session.events
         self.cwd = cwd
         self.project = session.settings.project or cwd  # follows `.cd`
@@ -154,6 +160,9 @@ class Context:
         self.last_result: Callable[[], Value] = lambda: None  # `$_`, for a prompt that names it
         self.guard: Callable[[Record], None] | None = None  # sees each new call, and may refuse it
         self.step_runner: StepRunner | None = None
+        self.users_bindings: Bindings | None = None  # within a module, for the defaults of those that it calls
+        self.module_calls: tuple[str, ...] = ()  # the digests of those that this is within
+        self.saw_outside: Callable[[], None] | None = None  # tells them that their results are not to be kept
         self.origin: Span | None = None  # the stage being written, for calls that a conversion makes
         self.record: Record | None = None  # the call being evaluated
         self.activity: Activity | None = None
@@ -178,7 +187,7 @@ class Context:
         """Convert the arguments, check the effects and record the call. Nothing runs, whatever it returns."""
         try:
             if isinstance(function, str):
-                function = self.registry.require(ROOT if receiver is None else receiver.type, function)
+                function = self.session.registry.require(ROOT if receiver is None else receiver.type, function)
             ctx = self.replace(origin=origin) if origin else self
             converted = convert_arguments(ctx, function, arguments or {})
             if function.prepare is not None:
@@ -187,6 +196,8 @@ class Context:
             if self.guard is not None:
                 self.guard(record)
             self.session.policy.check(record)
+            if function.inspect is not None:
+                function.inspect(ctx, record)
             if function.shorthand:
                 keywords = {function.parameters[name].python_name: value for name, value in converted.items()}
                 record = function.body(ctx=ctx, **keywords, **({"self": receiver} if receiver else {}))

@@ -92,6 +92,10 @@ class TypeInfo(NamedTuple):
 class Function:
     """A declaration. `eager` and `fresh` are each a Boolean, or the name of the flag that turns them on."""
 
+    version = ""  # of its module, so that an edit makes each call a new one
+    for_models = True
+    inspect: Callable[[Context, Record], None] | None = None  # sees each call once it is written, and may refuse it
+
     def __init__(
         self,
         body: Callable[..., Any],
@@ -274,7 +278,7 @@ def _read_signature(declared: Function) -> Signature:
     flags = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
     defaults = dict(zip(reversed(ordered), reversed(body.__defaults__ or ()), strict=False))
     defaults.update(body.__kwdefaults__ or {})
-    prose, described = _read_docstring(body.__doc__ or "", {*ordered, *flags})
+    prose, described = read_docstring(body.__doc__ or "", {*ordered, *flags})
     parameters = {}
     for python_name in (*ordered, *flags):
         name = shell_name(python_name)
@@ -301,7 +305,7 @@ def _shared_description(body: Callable[..., Any], python_name: str) -> str:
     return shared.get(python_name, "")
 
 
-def _read_docstring(text: str, names: set[str]) -> tuple[str, dict[str, str]]:
+def read_docstring(text: str, names: set[str]) -> tuple[str, dict[str, str]]:
     prose: list[str] = []
     described: dict[str, str] = {}
     current = None

@@ -40,12 +40,14 @@ class Evaluator:
         self._changed = threading.Condition()
         self._results: dict[str, Any] = {}
         self._host_results: dict[str, Any] = {}
+        self.epoch = 0
         self._running: set[str] = set()
         self._slots = threading.Semaphore(_MOST_BRANCHES)
 
     def forget_host(self) -> None:
         """Start a new epoch: host paths are read again when next needed."""
         self._host_results = {}
+        self.epoch += 1
 
     def known(self, record: Record) -> Any:
         """The record's result if it has one already, else None. Never runs anything."""

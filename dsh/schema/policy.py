@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dsh.schema import effects
 from dsh.schema.effects import Caller
@@ -16,6 +17,15 @@ if TYPE_CHECKING:
 
 NEVER_IN_A_FILE = (effects.HOST_WRITE, effects.PUBLISH, effects.START, effects.INTERACT, effects.REVEAL, effects.MODEL)
 _GRANT_FOR = {**{grant: grant for grant in effects.GRANTS}, effects.REVEAL: effects.SECRETS}
+_FOR_ITS_CALLER = ("host", "secret", "current-env")
+_FOR_A_TRUSTED_MODULE = (effects.HOST_NETWORK, effects.PUBLISH)
+
+
+class ModuleRights(NamedTuple):
+    name: str
+    trusted: bool  # it is the project's own, and the user has called it
+    module: Any
+    require_model: Callable[[], None] | None  # raises unless it may call one
 
 
 class Policy:
@@ -23,6 +33,7 @@ class Policy:
         self._session = session
         self._asking = threading.Lock()
         self._granted: set[tuple[Caller, str]] = set()
+        self.modules: dict[Caller, ModuleRights] = {}
         self.refusals: list[str] = []  # each grant that has been withheld, in order
 
     def forget_refusals(self) -> None:
@@ -32,6 +43,8 @@ class Policy:
         caller = record.author
         if caller.kind == "user":
             return
+        if caller.kind == "module":
+            return self._check_module(record)
         for effect in sorted(record.own_effects):
             does = f"`{record.function.name}` {effects.WORDING[effect]}"
             if caller.kind == "file":
@@ -42,17 +55,40 @@ class Policy:
             elif (grant := _GRANT_FOR.get(effect)) and not self.permits(caller, grant, stage_text(record)):
                 raise Refused(f"{does}, which the {caller.kind} may not do", f"`dsh --allow {grant}` permits it.")
 
+    def _check_module(self, record: Record) -> None:
+        """It has what it is given, a secret's value included, and no way to the host."""
+        caller, name = record.author, record.function.name
+        rights = self.modules.get(caller)
+        reach = record.own_effects & {effects.HOST_READ, effects.HOST_WRITE}
+        if reach or rights is None or record.function.receiver == "Host" or repr(record.function) in _FOR_ITS_CALLER:
+            hint = "Take a Directory, File or Secret as an argument, and return what is to be exported."
+            raise Refused(f"`{name}` reaches outside the module, which sees only what is passed to it", hint)
+        for effect in sorted(record.own_effects - {effects.SECRETS, effects.REVEAL, effects.START}):
+            does = f"`{name}` {effects.WORDING[effect]}, which the module {rights.name} may not do"
+            if effect == effects.MODEL:
+                if rights.require_model is not None:
+                    rights.require_model()
+            elif effect == effects.INTERACT:
+                if not rights.trusted:
+                    raise Refused(does, "Return the Container, and open it yourself.")
+            elif not self.permits(caller, effect, stage_text(record)):
+                raise Refused(does, f"`dsh --allow {effect}` permits it.")
+
     def permits(self, caller: Caller, grant: str, action: str) -> bool:
         """Whether the caller has a grant, asking the user if there is one to ask."""
-        if not caller.scope or (caller.kind == "agent" and grant in self._session.settings.allow):
+        rights = self.modules.get(caller)
+        if not caller.scope or (rights is not None and rights.trusted and grant in _FOR_A_TRUSTED_MODULE):
             return True
+        if grant in self._session.settings.allow and (rights is None or grant != effects.SECRETS):
+            return True
+        who = f"module {rights.name}" if rights else caller.kind
         asker = self._session.asker
         with self._asking:
             # Every command asks for the network, so there one no stands for the rest of the turn.
             settled = grant == effects.HOST_NETWORK and grant in self.refusals
             answer = "always" if (caller, grant) in self._granted else "no"
             if answer == "no" and asker is not None and not settled:
-                question = f"The {caller.kind} wants to run this, which {effects.WORDING[grant]}:\n{action}\nAllow it?"
+                question = f"The {who} wants to run this, which {effects.WORDING[grant]}:\n{action}\nAllow it?"
                 answer = asker.choose(self._session.masker.mask(question), ("once", "always", "no"))
             if answer == "always":
                 self._granted.add((caller, grant))

@@ -74,9 +74,13 @@ def stage_text(record: Record, style: Style = _PLAIN, word_for: Callable[[Record
             if value is not None:
                 bare = value is True and parameter.type == BOOLEAN
                 flags.append(f"--{parameter.name}" if bare else f"--{parameter.name}={word(value, parameter)}")
+    name = function.name
+    if "/" in name:  # a module's path or URL
+        path = portable_path(name, style.base) if style.base and name.startswith("/") else name
+        name = quote(path if path == name or path.startswith(("./", "../")) else f"./{path}")
     if needs_end_of_flags:
-        return " ".join([function.name, *flags, "--", *positionals])
-    return " ".join([function.name, *(flags + positionals if function.word_list else positionals + flags)])
+        return " ".join([name, *flags, "--", *positionals])
+    return " ".join([name, *(flags + positionals if function.word_list else positionals + flags)])
 
 
 def pipeline_text(record: Record, style: Style = _PLAIN) -> str:

@@ -74,6 +74,7 @@ class Record:
         self.is_opaque = self.turns_on(function.opaque)  # writing the call again would not give this value
 
         parts = [repr(function), receiver and receiver.digest, self.nonce, author.scope, self.project]
+        parts += [function.version] * bool(function.version)
         self.digest: str = _hash(parts + [(name, _identity(value)) for name, value in arguments.items()])
 
     def turns_on(self, option: bool | str) -> bool:

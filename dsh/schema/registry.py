@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from dsh.schema.declare import Conversion, Family, Function, TypeInfo, shell_name
 from dsh.schema.errors import DshError, nearest
@@ -29,12 +29,34 @@ class Registry:
         self._functions: dict[str, dict[str, Function]] = {}
         self._conversions: dict[str, Conversion] = {}
         self._families: list[Family] = []
+        self._commands: Mapping[str, Function] = {}
+        self._core_first = False
+        self.module: Any = None  # the current one
+
+    def with_commands(self, commands: Mapping[str, Function], module: Any = None) -> Registry:
+        """A view in which these are top-level functions too, and hide any of the same name."""
+        return self._view(_commands=commands, module=module, _core_first=False)
+
+    def core_first(self) -> Registry:
+        return self._view(_core_first=True) if self._commands else self
+
+    def _view(self, **changes: object) -> Registry:
+        view = Registry.__new__(Registry)
+        view.__dict__ = self.__dict__ | changes
+        return view
+
+    def first_word(self, word: str) -> Function | None:
+        """A top-level function; `.` is the current module's constructor."""
+        return self.module and self.module.constructor if word == "." else self.function(ROOT, word)
 
     def function(self, receiver: str, name: str) -> Function | None:
         """`receiver` is a type's name or ROOT. The name also matches in CamelCase and capitals."""
         if not name.islower() and "_" not in name:
             name = shell_name(name)
-        return self._find(lambda: self._functions.get(receiver, {}).get(name))
+        command = self._commands.get(name) if receiver == ROOT else None
+        if command is not None and not self._core_first:
+            return command
+        return self._find(lambda: self._functions.get(receiver, {}).get(name)) or command
 
     def require(self, receiver: str, name: str) -> Function:
         if found := self.function(receiver, name):
@@ -46,7 +68,8 @@ class Registry:
 
     def functions(self, receiver: str = ROOT) -> dict[str, Function]:
         self._find(lambda: None)
-        return dict(sorted(self._functions.get(receiver, {}).items()))
+        own, commands = self._functions.get(receiver, {}), self._commands if receiver == ROOT else {}
+        return dict(sorted(({**commands, **own} if self._core_first else {**own, **commands}).items()))
 
     def type(self, name: str) -> TypeInfo | None:
         return self._find(lambda: self._types.get(name))
@@ -74,6 +97,14 @@ class Registry:
             else:
                 self._families.append(declared)
                 self._generate([declared], list(self._types.values()))
+
+    def replace(self, declarations: Sequence[Function | TypeInfo]) -> None:
+        """Add a module's types. Whatever functions they had before are gone."""
+        with self._lock:
+            for declared in declarations:
+                if isinstance(declared, TypeInfo):
+                    self._functions[declared.name] = {}
+                self.add(declared)
 
     def _generate(self, families: list[Family], types: list[TypeInfo]) -> None:
         for family in families:

@@ -23,10 +23,18 @@ def call_function(
     """`receiver` is None at the top level. `document` is the stage's here-document or other redirected input."""
     if isinstance(receiver, list):
         return [read(call_function(state, element, name, fields, span, document)) for element in flatten(receiver)]
-    ctx = state.ctx
     if not isinstance(receiver, Record | None):
         raise no_functions(type_of(receiver), name)
-    function = find_function(ctx.registry, receiver.type if receiver else ROOT, name, state.functions)
+    function = find_function(state.ctx.session.registry, receiver.type if receiver else ROOT, name, state.functions)
+    return call_declared(state, receiver, function, fields, span, document)
+
+
+def call_declared(
+    state: State, receiver: Record | None, function: Function, fields: Sequence[Field], span: Span, document: str | None
+) -> Value | TextStream:
+    ctx = state.ctx
+    if state.dry and function.version:
+        raise DshError(f"`{function.name}` is a module's, and may ask for something", "Trust the file first.")
     arguments = bind_arguments(function, fields)
     if document is not None:
         arguments[document_parameter(function, arguments)] = document
@@ -71,7 +79,7 @@ def unknown_command(registry: Registry, name: str, shell_functions: Iterable[str
     if name == ".":
         return DshError("`.` is the current module, and none is loaded", "To run a file here, write .source FILE.")
     if name and os.path.isfile(os.path.join(folder, name, "dagger.json")):
-        return DshError(f"`{name}` is a Dagger module, which dsh cannot run", "Write its pipelines as shell functions.")
+        return DshError(f"`{name}` is a Dagger module, which dsh cannot run", "`dsh init` starts a module for dsh.")
     message = f"unknown {'builtin' if name.startswith('.') and '/' not in name else 'function'} `{name}`"
     if name == "cat":
         return DshError(message, "dsh runs no host program. $(< FILE) and $(<<EOF …) give their text.")

@@ -16,6 +16,7 @@ from dsh.shell.calls import document_parameter, find_function, no_functions, unk
 from dsh.shell.expansion.fields import Field, Piece
 from dsh.shell.expansion.words import EXPANDING_CHARACTERS
 from dsh.shell.files import parse_source
+from dsh.shell.modules import may_name_a_module
 from dsh.shell.pipelines import NAME_SPACES, argument_word, without_name_space
 from dsh.shell.redirection import is_input
 from dsh.syntax import nodes
@@ -23,6 +24,7 @@ from dsh.syntax.escapes import unescape
 from dsh.syntax.source import Source, Span
 
 _RUN_UNSEEN_CODE = {".source", "_source", "source", "_eval", "eval", "_trap", "trap"}
+_CHANGE_MODULES = {".install", ".cd", "_cd", "cd"}
 _BIND_UNSEEN_NAMES = {".load", ".prompt"}
 _SET_NAMED_VARIABLES = {
     "read",
@@ -64,6 +66,7 @@ class Checker:
         self._functions: set[str] = set()
         self._runs_unseen_code = False
         self._binds_unseen_names = False
+        self._has_unseen_types = False  # a module that is not loaded adds functions to Env, Binding and LLM
         # Variables that something other than a plain top-level assignment may set.
         self._unsteady = {"_"}
         plain = {id(each) for statement in script.body.statements for each in _plain_assignments(statement)}
@@ -81,6 +84,9 @@ class Checker:
         elif isinstance(node, nodes.Simple) and node.words and isinstance(first := node.words[0], nodes.Word):
             name = constant(first) or ""
             self._runs_unseen_code |= name in _RUN_UNSEEN_CODE and "trap" not in name
+            loads = name in _CHANGE_MODULES or (name not in NAME_SPACES and may_name_a_module(self._folder, name))
+            self._has_unseen_types |= loads or name.startswith(("./", "../"))
+            self._runs_unseen_code |= name in _CHANGE_MODULES
             self._binds_unseen_names |= name in _RUN_UNSEEN_CODE | _BIND_UNSEEN_NAMES
             if name.removeprefix("_") in _SET_NAMED_VARIABLES:
                 self._unsteady.update(constant(word) or "" for word in node.words if isinstance(word, nodes.Word))
@@ -155,7 +161,7 @@ class Checker:
         if name is None:
             return types[0] if piped == ROOT and len(words) == 1 and not stage.redirects else None
         if name in NAME_SPACES and len(words) > 1 and (inner := constant(words[1])):
-            function, words, types = self._registry.require(ROOT, inner), words[1:], types[1:]
+            function, words, types = self._registry.core_first().require(ROOT, inner), words[1:], types[1:]
         elif (found := self._function(name, piped)) is None:
             return None
         else:
@@ -174,13 +180,17 @@ class Checker:
         registry, receiver = self._registry, element_type(piped) or piped
         if name.startswith((".", "_")) and find_builtin(name):
             return None
+        if self._has_unseen_types and receiver in ("Env", "Binding", "LLM"):
+            return registry.function(receiver, name)
         if registry.is_object(receiver) and not name.startswith("."):
             return find_function(registry, receiver, name, self._functions)
         if name in self._functions or self._runs_unseen_code:
             return None
-        if piped == ROOT and (function := registry.function(ROOT, name)):
+        if piped == ROOT and (function := registry.first_word(name)):
             return function
-        if find_builtin(name):
+        if find_builtin(name) or (piped == ROOT and "/" in name and self._has_unseen_types):
+            return None
+        if piped == ROOT and may_name_a_module(self._folder, name):
             return None
         if piped == ROOT or name.startswith("."):
             raise unknown_command(registry, name, self._functions, self._folder)

@@ -11,8 +11,9 @@ from dsh.schema.values import ROOT, Value, type_of, with_article
 from dsh.shell.arguments import takes_a_secret_value
 from dsh.shell.assignment import Assigned, as_word, assign, expand_assignment
 from dsh.shell.builtins import Builtin, Call, find_builtin
-from dsh.shell.calls import call_function, read, unknown_command
+from dsh.shell.calls import call_declared, call_function, read, unknown_command
 from dsh.shell.expansion.fields import Field, spread
+from dsh.shell.modules import first_function
 from dsh.shell.redirection import input_as_argument, is_input, redirected
 from dsh.shell.streams import Capture, Input
 from dsh.shell.text import objects_in, printed_text
@@ -22,7 +23,7 @@ from dsh.syntax.quoting import quote
 if TYPE_CHECKING:
     from dsh.shell.interpreter import Interpreter
 
-NAME_SPACES = (".core", ".stdlib")
+NAME_SPACES = (".core", ".stdlib", ".deps")
 
 
 class Outcome(NamedTuple):
@@ -170,15 +171,19 @@ class _Stage:
     def _typed_stage(self, node: nodes.Simple, name: str, arguments: list[Field]) -> Outcome:
         state, stdout = self._state, self._state.stdout
         with _surroundings(self._shell, node) if node.redirects or node.assignments else nullcontext():
-            if (self._piped is None and not state.ctx.registry.function(ROOT, name)) or name.startswith("."):
+            first = first_function(state, name) if self._piped is None else None
+            if first is None and (self._piped is None or name.startswith(".")):
                 raise self._unknown(name, arguments)
             if self._piped is not None and self._piped.value is None:
                 raise DshError(f"the stage before `{name}` gives no value", "End the pipeline there, with `;`.")
             if not self._last and state.stdout is not stdout:
                 raise DshError("this stage's value goes to the next stage", "Move the redirection to the last stage.")
             document = input_as_argument(state) if any(map(is_input, node.redirects)) else None
-            receiver = self._piped.value if self._piped else None
-            result = call_function(state, receiver, name, arguments, node.span, document)
+            if first is not None:
+                result = call_declared(state, None, first, arguments, node.span, document)
+            else:
+                receiver = self._piped.value if self._piped else None
+                result = call_function(state, receiver, name, arguments, node.span, document)
             return Outcome(self._shell.deliver(result)) if self._last else Outcome(0, read(result))
 
     def _unknown(self, name: str, arguments: list[Field]) -> DshError:

@@ -14,6 +14,7 @@ from dsh.schema.values import Value
 from dsh.shell.control import Exit, Leave
 from dsh.shell.files import parse_source
 from dsh.shell.interpreter import Interpreter, unexpected
+from dsh.shell.modules import enter_module_or_report
 from dsh.shell.state import Shared, Sources, State
 from dsh.shell.streams import Input, Output
 from dsh.shell.variables import HOST, SHELL, Slot, Variables, is_name
@@ -108,8 +109,7 @@ class Shell:
     def run_line(self, text: str) -> int:
         """Run what was entered at the prompt. Host paths are read afresh, and Ctrl-C stops only this work."""
         self._state.shared.saw_private_text = False
-        self.ctx.session.evaluator.forget_host()
-        return self._attempt(lambda: self._run(Source("<input>", text), from_file=False))
+        return self._afresh(lambda: self._run(Source("<input>", text), from_file=False))
 
     def run_prompt(self, text: str) -> int:
         """Send what was entered in prompt mode, which may be several lines, to the agent."""
@@ -118,8 +118,15 @@ class Shell:
             self._interpreter.ask_agent(text)
             return 0
 
-        self.ctx.session.evaluator.forget_host()
-        return self._attempt(ask)
+        return self._afresh(ask)
+
+    def _afresh(self, work: Callable[[], int]) -> int:
+        def run() -> int:
+            self.ctx.session.evaluator.forget_host()
+            enter_module_or_report(self._interpreter)
+            return work()
+
+        return self._attempt(run)
 
     def run_unprompted(self, work: Callable[[Context], None]) -> None:
         """Run something that no line asked for. Its errors are reported, and `$?` and `$_` stay as they are."""
@@ -140,6 +147,7 @@ class Shell:
         from dsh.shell.denv.loading import switch_project
 
         self._state.sources = sources
+        enter_module_or_report(self._interpreter)  # a binding may name its functions
         switch_project(self._interpreter)
 
     def describe_reach(self, paths: Sequence[str]) -> dict[str, bytes]:
@@ -147,6 +155,7 @@ class Shell:
         from dsh.shell.denv.layers import file_layer, read_bytes
         from dsh.shell.denv.loading import reach_of
 
+        enter_module_or_report(self._interpreter)
         contents = {path: read_bytes(self.ctx, path) for path in paths}
         environ, cache_folder = self.ctx.session.environ, self._state.shared.cache_folder
         layers = [file_layer(self.ctx, path, content, environ, cache_folder) for path, content in contents.items()]

@@ -45,6 +45,7 @@ class Shared:
         self.jobs = Jobs()
         self.started = time.monotonic()
         self.prompt_mode = False
+        self.module_error = ""  # the last that was reported
         self.saw_private_text = False
         # What has been read of the environment, `.env` and `-e`, which `.save` must not write wherever it ends up.
         self.outside_texts: dict[str, str] = {}

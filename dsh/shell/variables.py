@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from threading import RLock
 from typing import NamedTuple
 
-from dsh.schema.context import Variable
+from dsh.schema.context import ENVIRONMENT, Variable
 from dsh.schema.effects import Caller
 from dsh.schema.errors import DshError
 from dsh.schema.records import Record
@@ -198,6 +198,10 @@ class Variables:
     def exported(self, name: str) -> str | None:
         slot = self.slot(name)
         return slot.value if slot.exported and isinstance(slot.value, str) else None
+
+    def origin(self, name: str) -> str:
+        slot = self.slot(name)
+        return ENVIRONMENT if slot.origin == HOST else slot.file if slot.origin in (FILE, DOTENV) else ""
 
     def bind(self, name: str, value: Value, author: Caller) -> None:
         old = self.slot(require_name(name))

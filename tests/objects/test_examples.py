@@ -22,6 +22,7 @@ def shared_dsh(registry, podman, tmp_path_factory):
     dsh.env["DSH_IMAGE_TOOL"] = str(podman.program)
     dsh.write("README", "")
     Repository(dsh.folder).commit().git("tag", "v1.0.0")
+    assert dsh("init", "--name", "sample").status == 0
     yield dsh
     dsh.remove_state()
 

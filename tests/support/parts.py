@@ -19,7 +19,17 @@ from tests.support.images import build_image, entry, symlink, tar_layer, write_l
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # Raise a part's number when its recipe changes, so that old builds are not used.
-_REVISIONS = {"debian": 1, "llama": 1, "model": 1, "busybox": 1, "vault": 1, "docker": 1, "buildah": 1, "redis": 1}
+_REVISIONS = {
+    "debian": 1,
+    "llama": 1,
+    "model": 1,
+    "busybox": 1,
+    "vault": 1,
+    "docker": 1,
+    "buildah": 1,
+    "redis": 1,
+    "compiler": 1,
+}
 
 
 class MissingPart(Exception):
@@ -98,6 +108,20 @@ def _build_redis(folder: Path) -> None:
     write_layout(folder, build_image([busybox_layer(), tar_layer([entry("data/", mode=0o777), *members])], config))
 
 
+def _build_compiler(folder: Path) -> None:
+    """A real C compiler and its library on busybox, at a hundredth of the size of the gcc image."""
+    with tempfile.TemporaryDirectory() as scratch:
+        _run("env", "-C", scratch, "apt-get", "download", "-qq", "tcc", "libc6", "libc6-dev", "linux-libc-dev")
+        for package in Path(scratch).glob("*.deb"):
+            _run("dpkg", "-x", package, root := Path(scratch, "root"))
+        for name in ("lib", "lib64"):
+            if not (root / name).exists():
+                (root / name).symlink_to(f"usr/{name}")
+        (root / "usr/bin/cc").symlink_to("tcc")
+        layer = _run("tar", "-C", root, "--owner=0", "--group=0", "--exclude=usr/share", "--exclude=gconv", "-c", ".")
+    write_layout(folder, build_image([busybox_layer(), layer], {"Cmd": ["sh"]}))
+
+
 # debootstrap mounts /proc and /sys, so it runs in a mount namespace of its own, on a tmpfs that ends with it.
 _BOOTSTRAP = """
 root=$1; shift
@@ -162,6 +186,7 @@ _RECIPES: dict[str, Callable[[Path], None]] = {
     "docker": _unpack_docker,
     "buildah": partial(_install_from_conda_forge, "buildah>=1.43"),  # Debian's has no here-documents
     "redis": _build_redis,
+    "compiler": _build_compiler,
 }
 
 

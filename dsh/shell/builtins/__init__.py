@@ -27,6 +27,7 @@ _MODULES = (
     "bindings",
     "folders",
     "jobs",
+    "modules",
     "flow",
     "declarations",
     "options",

@@ -11,6 +11,7 @@ from dsh.shell.builtins import Call, builtin
 from dsh.shell.denv.loading import switch_project
 from dsh.shell.denv.location import project_folder
 from dsh.shell.files import explaining, resolve
+from dsh.shell.modules import enter_module_or_report
 from dsh.shell.variables import SHELL
 
 
@@ -33,6 +34,7 @@ def change_folder(call: Call) -> None:
     state.variables.set("PWD", folder, SHELL)
     left = state.ctx.project
     state.ctx.cwd, state.ctx.project = folder, project_folder(folder)
+    enter_module_or_report(call.shell)
     if state.sources.search and state.ctx.project != left:
         if state.variables.on_export is not None:  # a subshell has no environment of its own
             state.ctx.session.part(LeftProjects)[left] = dict(state.ctx.session.environ)

@@ -43,6 +43,6 @@ def core(call: Call) -> int:
 
     fields = [word for word in call.words if isinstance(word, Field)]
     if not fields:
-        call.print_lines(function_table(call.state.ctx.registry, ROOT))
+        call.print_lines(function_table(call.state.ctx.session.registry, ROOT))
         return 0
     return call.shell.deliver(call_function(call.state, None, fields[0].text, fields[1:], call.span, None))

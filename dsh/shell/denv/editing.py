@@ -6,12 +6,12 @@ import codecs
 import os
 from contextlib import suppress
 
+from dsh.engine.files.replacing import replace_file
 from dsh.schema.context import Context
 from dsh.shell.denv.document import HEADER, Entry, read_document
 from dsh.shell.denv.layers import label_of, read_bytes
 from dsh.shell.denv.location import is_local
 from dsh.shell.denv.recipes import comment
-from dsh.shell.files import replace_file
 from dsh.syntax.source import Source, decode_source
 
 _ENCODINGS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}

@@ -50,6 +50,7 @@ class Merged:
             if is_name(name) and name not in NOT_BINDABLE and (layer.origin != HOST or name in self.slots):
                 below = self.slots.get(name, Slot())
                 slot = Slot(text, layer.origin, layer.origin in (HOST, DOTENV), description=below.description)
+                slot = slot._replace(file=layer.path) if layer.origin == DOTENV else slot
                 self._references.pop(name, None)
                 yield from self._put(name, layer, slot, below, partial(str, text))
         for entry in layer.document.entries if layer.document else ():

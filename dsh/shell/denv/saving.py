@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
+from dsh.engine.files.replacing import locked_folder
 from dsh.schema.errors import DshError
 from dsh.shell.denv.document import NOT_BINDABLE
 from dsh.shell.denv.editing import Draft
 from dsh.shell.denv.location import is_dotenv, is_local
 from dsh.shell.denv.planning import Line, Plan
 from dsh.shell.denv.trust import TrustList
-from dsh.shell.files import explaining, locked_folder
+from dsh.shell.files import explaining
 from dsh.shell.state import State
 from dsh.shell.variables import AGENT, FILE, USER, Slot
 

@@ -7,8 +7,9 @@ import json
 import os
 from typing import Any
 
+from dsh.engine.files.replacing import locked_folder, replace_file
 from dsh.schema.errors import DshError
-from dsh.shell.files import explaining, locked_folder, replace_file
+from dsh.shell.files import explaining
 
 FORMAT_VERSION = 1
 _VERSIONS_KEPT = 20  # of one file, so that switching between branches does not ask again

@@ -1,0 +1,1 @@
+"""Load modules, and run their functions in containers."""

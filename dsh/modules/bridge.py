@@ -1,0 +1,145 @@
+"""Calls and values between dsh and Python code that uses its API. That code can name only what it has been given."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dsh.engine.client import Engine
+from dsh.engine.requests import Output
+from dsh.schema.context import Context
+from dsh.schema.declare import Function, Signature, shell_name
+from dsh.schema.errors import CommandFailed, DshError
+from dsh.schema.records import Record, effects_of
+from dsh.schema.values import ROOT, Revealed, Value, decode, type_of
+
+if TYPE_CHECKING:
+    from dsh.modules.module import Module
+
+_TAIL_BYTES = 64 << 10
+_ERRORS_KEPT = 100
+
+
+class ModuleObject(NamedTuple):
+    """An object of a module's own type. A field may also hold a float, a dict or another ModuleObject."""
+
+    type_name: str
+    fields: Mapping[str, Any]
+
+    @property
+    def effects(self) -> frozenset[str]:
+        return effects_of(list(leaves(self)))
+
+
+def leaves(value: Any) -> Any:
+    if isinstance(value, ModuleObject | dict | list):
+        members = value.fields if isinstance(value, ModuleObject) else value
+        for member in members.values() if isinstance(members, Mapping) else members:
+            yield from leaves(member)
+    else:
+        yield value
+
+
+class Bridge:
+    def __init__(self, module: Module | None) -> None:
+        self._module = module
+        self._given: dict[str, Record] = {}
+        self._numbers = itertools.count()
+        self._errors: deque[tuple[int, DshError]] = deque(maxlen=_ERRORS_KEPT)
+
+    def answer(self, ctx: Context, request: Mapping[str, Any]) -> dict[str, Any]:
+        try:
+            return self.finish(ctx, self.build(ctx, request))
+        except DshError as error:
+            return self.failure(ctx, error)
+
+    def build(self, ctx: Context, request: Mapping[str, Any]) -> Record:
+        receiver = self._as_value(ctx, self.receive(ctx, request["on"]))
+        assert isinstance(receiver, Record | None)
+        function = ctx.registry.require(receiver.type if receiver else ROOT, shell_name(request["function"]))
+        names, ordered = [each.name for each in function.positionals], request["ordered"]
+        if len(ordered) > len(names):
+            hint = "Give the words as one list." if function.word_list else "Give the optional ones by name."
+            raise DshError(f"`{function.name}` takes {len(names)} positional arguments, not {len(ordered)}", hint)
+        given = dict(zip(names, ordered, strict=False))
+        for name, data in request["named"].items():
+            if given.setdefault(shell_name(name), data) is not data:
+                raise DshError(f"`{function.name}` was given `{name}` twice", f"Usage: {function.usage}")
+        arguments = {name: self._as_value(ctx, self.receive(ctx, data)) for name, data in given.items()}
+        return ctx.build(receiver, function, arguments)
+
+    def finish(self, ctx: Context, record: Record) -> dict[str, Any]:
+        return {"value": self.send(ctx.finish(record))}
+
+    def failure(self, ctx: Context, error: DshError) -> dict[str, Any]:
+        self._errors.append((number := next(self._numbers), error))
+        mask = ctx.session.masker.mask
+        said: dict[str, Any] = {name: mask(getattr(error, name)) for name in ("message", "hint", "detail")}
+        if isinstance(error, CommandFailed):
+            streams = error.output[:2] if isinstance(error.output, Output) else ()
+            stdout, stderr = [mask(_tail(ctx, digest)) for digest in streams] or ["", ""]
+            said["exec"] = {"exit_code": error.status, "stdout": stdout, "stderr": stderr}
+        return {"error": {**said, "number": number}}
+
+    def error_numbered(self, number: object) -> DshError | None:
+        return next((error for each, error in list(self._errors) if each == number), None)
+
+    def send(self, value: Any) -> Any:
+        own = self._module.class_names if self._module else {}
+        if isinstance(value, Record):
+            self._given[value.digest] = value
+            return {"ref": value.digest, "type": value.type}
+        if isinstance(value, ModuleObject):
+            if value.type_name not in own:
+                raise DshError(f"the module no longer has the type {value.type_name}", "Make this object again.")
+            return {"own": own[value.type_name], **self.send(dict(value.fields))}
+        if isinstance(value, list):
+            return [self.send(each) for each in value]
+        if isinstance(value, dict):
+            return {"items": {name: self.send(each) for name, each in value.items()}}
+        if isinstance(value, str) and hasattr(value, "values"):
+            return {"enum": own.get(type_of(value), type_of(value)), "name": str(value)}
+        return value
+
+    def receive(self, ctx: Context, data: Any) -> Any:
+        if isinstance(data, list):
+            return [self.receive(ctx, each) for each in data]
+        if isinstance(data, str):
+            return data if ctx.session.masker.mask(data) == data else Revealed(data)
+        if not isinstance(data, dict):
+            return data
+        own = self._module.type_names if self._module else {}
+        if "ref" in data:
+            if data["ref"] not in self._given:
+                raise DshError("that object was never given to this code", "Pass it as an argument.")
+            return self._given[data["ref"]]
+        if "enum" in data:
+            info = ctx.registry.type(own.get(data["enum"], str(data["enum"])))
+            return info.python_type(data["name"]) if info and data["name"] in info.values else str(data["name"])
+        items = {str(name): self.receive(ctx, each) for name, each in data["items"].items()}
+        return ModuleObject(own[data["own"]], items) if "own" in data else items
+
+    def _as_value(self, ctx: Context, value: Any) -> Value:
+        if isinstance(value, list):
+            return [self._as_value(ctx, each) for each in value]
+        if isinstance(value, ModuleObject):
+            return constant(ctx, value)
+        if isinstance(value, dict | float):
+            raise DshError(f"no function takes a {type(value).__name__}", "Give it as text.")
+        return value  # type: ignore[no-any-return]
+
+
+def constant(ctx: Context, state: ModuleObject) -> Record:
+    """An object that a module made in Python, and so has no recipe."""
+    signature = Signature({}, state.type_name, "", "")
+    function = Function(lambda ctx: state, ROOT, shell_name(state.type_name), signature=signature)
+    return Record(function, None, {}, ctx.caller).pin(state, opaque=True)
+
+
+def _tail(ctx: Context, digest: str) -> str:
+    tail = b""
+    for chunk in ctx.session.part(Engine).blobs.chunks(digest):
+        tail = (tail + chunk)[-_TAIL_BYTES:]
+    return decode(tail)

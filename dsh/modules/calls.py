@@ -1,0 +1,114 @@
+"""Call a module's function."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from dsh.modules.bridge import ModuleObject
+from dsh.modules.declarations import renamed
+from dsh.modules.module import Module
+from dsh.modules.results import MISSING, CachedCall, lasts
+from dsh.modules.rights import caller_for, is_for_agent
+from dsh.schema.context import Context
+from dsh.schema.convert import convert
+from dsh.schema.errors import DshError
+from dsh.schema.records import Record
+from dsh.schema.values import BOOLEAN, INT, STRING, VOID, element_type, type_of, with_article
+
+_DEEPEST = 100
+
+
+def inner_context(ctx: Context, module: Module) -> Context:
+    """What the module's own calls are made with: its rights, itself and its dependencies, and no bindings."""
+    modules = {**module.dependencies, module.name: module}
+    commands = {name: renamed(each.constructor, name) for name, each in modules.items() if each.constructor}
+    return ctx.replace(
+        caller=caller_for(ctx, module),
+        registry=ctx.session.registry.with_commands(commands).core_first(),
+        bindings=None,
+        users_bindings=None if is_for_agent(ctx) else ctx.users_bindings or ctx.bindings,
+        last_result=lambda: None,
+        guard=None,
+        origin=None,
+        step_runner=None,
+    )
+
+
+def call(
+    module: Module, described: Mapping[str, Any], ctx: Context, receiver: ModuleObject | None, given: dict[str, Any]
+) -> Any:
+    record = ctx.record
+    assert record is not None
+    title, within = f"`{record.function.name}` of {module.name}", (*ctx.module_calls, record.digest)
+    if len(within) > _DEEPEST:
+        raise DshError(f"{title} is nested more than {_DEEPEST} calls deep", "Look for a recursion that never ends.")
+    with ctx.cancellation.child() as cancellation:
+        inner = inner_context(ctx, module).replace(cancellation=cancellation, module_calls=within)
+        arguments = {each["python"]: _argument(inner, module, each, given) for each in described["parameters"]}
+        arguments = {name: value for name, value in arguments.items() if value is not MISSING}
+        inputs = {"self": receiver, "arguments": arguments}
+        cached = CachedCall(inner, module, repr(record.function), inputs)
+
+        def saw_outside() -> None:
+            cached.current = False
+            if ctx.saw_outside is not None:
+                ctx.saw_outside()
+
+        def observe(made: Record) -> None:
+            if made.digest in within:
+                raise DshError(f"{title} calls itself with the same arguments", "Give the recursion a way to end.")
+            if not lasts(made):
+                saw_outside()
+
+        inner.guard, inner.saw_outside = observe, saw_outside
+        if described["cache"] and (result := cached.recall()) is not MISSING:
+            if ctx.activity is not None:
+                ctx.activity.cached = True
+            return result
+        process = module.process(inner)
+        message = {"method": described["method"], **{name: process.bridge.send(each) for name, each in inputs.items()}}
+        result = process.call(inner, title, message, partial(process.bridge.receive, inner))
+        result = _returned(inner, title, result, record.type)
+        if described["cache"]:
+            cached.remember(result)
+        return result
+
+
+def _argument(ctx: Context, module: Module, parameter: Mapping[str, Any], given: Mapping[str, Any]) -> Any:
+    def as_python_has_it(value: Any) -> Any:
+        if isinstance(value, list):
+            return [as_python_has_it(each) for each in value]
+        return ctx.evaluate(value) if isinstance(value, Record) and value.type in module.class_names else value
+
+    if (value := given.get(parameter["name"])) is not None:
+        return as_python_has_it(value)
+    default, wanted = parameter.get("default"), parameter["type"]
+    if default and ctx.registry.is_object(element_type(wanted) or wanted):  # such as an image's address
+        return convert(ctx, default, wanted)
+    return None if parameter["needs_value"] or parameter["binding"] or parameter["path"] else MISSING
+
+
+def _returned(ctx: Context, title: str, value: Any, wanted: str) -> Any:
+    try:
+        return checked(ctx, value, wanted)
+    except DshError as error:
+        raise DshError(f"{title} returned {error.message}", "Mend it, or its annotation.") from None
+
+
+def checked(ctx: Context, value: Any, wanted: str) -> Any:
+    """The value, if it has that type."""
+    if (element := element_type(wanted)) and isinstance(value, list | None):
+        return [checked(ctx, each, element) for each in value or () if each is not None]
+    info = ctx.registry.type(wanted)
+    if value is None and not ctx.registry.is_object(wanted):
+        return None
+    if isinstance(value, str) and info is not None and info.kind != "object" and wanted not in (INT, BOOLEAN):
+        return value if wanted == STRING else convert(ctx, value, wanted)
+    found = value.type_name if isinstance(value, ModuleObject) else type(value).__name__
+    found = type_of(value) if isinstance(value, str | int | list | Record | None) else found
+    if found != wanted or isinstance(value, dict | float):
+        kinds = ("None" if name == VOID else with_article(name) for name in (found, wanted))
+        raise DshError(", not ".join(kinds))
+    return value

@@ -1,0 +1,178 @@
+"""The one long-lived process that serves a module's calls. dsh/sdk/serving.py is its other end."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from dsh.engine.client import Engine
+from dsh.engine.requests import Run
+from dsh.modules.bridge import Bridge
+from dsh.schema.context import Context
+from dsh.schema.errors import Cancelled, DshError
+from dsh.schema.events import Activity
+from dsh.schema.records import Record
+from dsh.schema.values import decode, encode
+
+T = TypeVar("T")
+_LONGEST_MESSAGE = 256 << 20
+_TAIL_BYTES = 4000
+_SECONDS_TO_STOP = 0.3
+_GARBLED = (ValueError, KeyError, TypeError, AttributeError, AssertionError, RecursionError)
+
+
+class Process:
+    """Nothing that it says is trusted: each request is built and checked like any other call."""
+
+    def __init__(self, ctx: Context, name: str, run: Run, bridge: Bridge) -> None:
+        self.name, self.bridge = name, bridge
+        self._channel = ctx.session.part(Engine).open_pipes(run, {}, masked=False)
+        self._numbers = itertools.count(1)
+        self._inboxes: dict[int, SimpleQueue[dict[str, Any] | None]] = {}
+        self._activity: Activity | None = None
+        self._printed = b""
+        self.death: DshError | None = None
+        threading.Thread(target=self._read, name=f"module {name}", daemon=True).start()
+
+    def call(self, ctx: Context, title: str, message: dict[str, Any], read: Callable[[Any], T]) -> T:
+        """`ctx` is what its own requests are made with, and `read` makes sense of its result."""
+        number = next(self._numbers)
+        inbox = self._inboxes[number] = SimpleQueue()
+        self._activity, self._printed = ctx.activity, b""
+        try:
+            self._send({"call": number, **message})
+            with ctx.cancellation.on_cancel(lambda: inbox.put(None)):
+                return read(self._converse(ctx, title, inbox))
+        except (Cancelled, KeyboardInterrupt):
+            ctx.cancellation.cancel()
+            self._wind_down(ctx, inbox)
+            raise
+        except _GARBLED as error:
+            self.stop()
+            raise self._garbled() from error
+        finally:
+            del self._inboxes[number]
+
+    def stop(self) -> None:
+        self.death = self.death or DshError(f"the module {self.name} was stopped", "Run it again.")
+        self._channel.cancel()
+
+    def _converse(self, ctx: Context, title: str, inbox: SimpleQueue[dict[str, Any] | None]) -> Any:
+        while True:
+            if self.death is not None and inbox.empty():
+                raise DshError(self.death.message, self.death.hint, detail=self.death.detail)
+            message = inbox.get()
+            if ctx.cancellation.cancelled:
+                inbox.put(message)
+                raise Cancelled()
+            if message is None:
+                continue
+            if "ask" in message:
+                self._serve(ctx, message)
+            elif "log" in message:
+                if ctx.activity is not None:
+                    ctx.activity.write(encode(message["log"]))
+            elif "error" in message:
+                raise self._raised(title, message["error"])
+            else:
+                return message["value"]
+
+    def _serve(self, ctx: Context, request: dict[str, Any]) -> None:
+        """What has to run gets a thread, so that a module's threads work in parallel."""
+        try:
+            record = self.bridge.build(ctx, request)
+            if ctx.registry.is_object(record.type) and not record.turns_on(record.function.eager):
+                return self._reply(request, self.bridge.finish(ctx, record))
+            if request["importing"]:
+                message = f"`{record.function.name}` cannot run while the module is being imported"
+                raise DshError(message, "Move it into a function.")
+        except DshError as error:
+            return self._reply(request, self.bridge.failure(ctx, error))
+        threading.Thread(target=self._finish, args=(ctx, request, record), daemon=True).start()
+
+    def _finish(self, ctx: Context, request: dict[str, Any], record: Record) -> None:
+        try:
+            with ctx.cancellation.child() as cancellation:
+                answer = self.bridge.finish(ctx.replace(cancellation=cancellation), record)
+        except Exception as error:
+            known = error if isinstance(error, DshError) else DshError(f"dsh failed: {error!r}", "Please report it.")
+            answer = self.bridge.failure(ctx, known)
+        self._reply(request, answer)
+
+    def _wind_down(self, ctx: Context, inbox: SimpleQueue[dict[str, Any] | None]) -> None:
+        """Python cannot stop a thread, so a call that does not end once its requests fail takes its process along."""
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        with suppress(Empty):
+            while self.death is None and (left := deadline - time.monotonic()) > 0:
+                message = inbox.get(timeout=left) or {}
+                if "ask" in message:
+                    self._reply(message, self.bridge.failure(ctx, Cancelled()))
+                elif message.keys() & {"value", "error"}:
+                    return
+        self.stop()
+
+    def _raised(self, title: str, failure: dict[str, Any]) -> DshError:
+        trace = str(failure["traceback"])
+        if (error := self.bridge.error_numbered(failure["number"])) is not None:
+            error.detail = "\n".join(filter(None, [error.detail.rstrip(), trace.rstrip()]))
+            return error
+        return DshError(
+            f"{title}: {failure['message']}", f"Mend the source of {self.name}, or what it was given.", detail=trace
+        )
+
+    def _reply(self, request: dict[str, Any], answer: dict[str, Any]) -> None:
+        self._send({"ask": request["ask"], **answer})
+
+    def _send(self, message: dict[str, Any]) -> None:
+        self._channel.send("input", payload=json.dumps(message).encode() + b"\n")
+
+    def _read(self) -> None:
+        unread = bytearray()
+        try:
+            with self._channel as channel:
+                for message in channel.messages():
+                    if message.kind == "stderr":
+                        self._show(message.payload)
+                        continue
+                    unread += message.payload
+                    if len(unread) > _LONGEST_MESSAGE:
+                        raise DshError(f"the module {self.name} sent over 256 MiB at once", "Return a File instead.")
+                    if b"\n" in message.payload:
+                        *lines, unread = unread.split(b"\n")
+                        for line in lines:
+                            self._deliver(json.loads(line))
+            death = self._crashed(channel.result)
+        except DshError as error:
+            death = error
+        except _GARBLED:
+            death = self._garbled()
+        self.death = self.death or death
+        for inbox in list(self._inboxes.values()):
+            inbox.put(None)
+
+    def _deliver(self, message: dict[str, Any]) -> None:
+        if (inbox := self._inboxes.get(message["call"])) is not None:
+            inbox.put(message)
+        elif "ask" in message:
+            said = {"message": "the function that started this has returned", "hint": "", "detail": "", "number": None}
+            self._reply(message, {"error": said})
+
+    def _show(self, data: bytes) -> None:
+        self._printed = (self._printed + data)[-_TAIL_BYTES:]
+        if self._activity is not None and self._activity.ended is None:
+            self._activity.write(data)
+
+    def _crashed(self, status: int) -> DshError:
+        cause = signal.strsignal(status - 128) if 128 < status < 160 else f"exit status {status}"
+        hint = "Its image needs python3." if status == 127 else "Its next call starts it again."
+        return DshError(f"the module {self.name} crashed ({cause})", hint, detail=decode(self._printed))
+
+    def _garbled(self) -> DshError:
+        return DshError(f"the module {self.name} sent something that dsh cannot read", "Its next call starts it again.")

@@ -1,0 +1,130 @@
+"""The cache of a module's results. An object is kept as its recipe, which is checked again when it is read."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dsh.engine.client import Engine
+from dsh.engine.store import key_of
+from dsh.modules.bridge import ModuleObject, leaves
+from dsh.modules.module import Module
+from dsh.schema import effects
+from dsh.schema.context import Context, Session
+from dsh.schema.errors import DshError
+from dsh.schema.records import Record, walk
+from dsh.schema.values import Revealed, type_of
+
+_ONLY_FOR_NOW = effects.SENSITIVE | {effects.START, effects.INTERACT, effects.MODEL, effects.PUBLISH}
+_LONGEST = 4 << 20
+MISSING = object()
+
+
+class _Remembered(dict[str, Any]):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+
+
+class _NoRecipe(Exception):
+    pass
+
+
+def lasts(record: Record) -> bool:
+    """Whether making this call again would do nothing new, and give the same."""
+    if record.function.name.endswith("current-module"):  # its version is in every key
+        return True
+    return not (record.own_effects & _ONLY_FOR_NOW or record.nonce or record.function.follows)
+
+
+class CachedCall:
+    def __init__(self, ctx: Context, module: Module, name: str, given: dict[str, Any]) -> None:
+        self._ctx, self._module = ctx, module
+        self._inputs = [leaf for leaf in leaves(given) if isinstance(leaf, Record)]
+        contents = [_content(ctx, record) for record in walk(self._inputs, lambda each: not each.volatile)]
+        self._key = key_of("module call", module.version, name, ctx.caller.scope, ctx.project, ascii(given), contents)
+        reached = frozenset().union(*(record.effects for record in self._inputs))
+        has_secret = any(isinstance(leaf, Revealed) for leaf in leaves(given))
+        self._usable = not (has_secret or any(each.type == "GitRepository" for each in self._inputs))
+        self.lasting = not (reached & _ONLY_FOR_NOW or ctx.session.settings.pull == "always")
+        self.current = True  # false once it has read something that may differ by the next line
+
+    def recall(self) -> Any:
+        ctx = self._ctx
+        if not self._usable:
+            return MISSING
+        if (known := ctx.session.part(_Remembered).get(self._key, MISSING)) is not MISSING:
+            return known
+        if self.lasting and (stored := ctx.session.part(Engine).recall(self._key)):
+            try:
+                return self._read(*stored)
+            except DshError:  # a call in it is now refused, and the module should hear of that
+                pass
+        return MISSING
+
+    def remember(self, result: Any) -> None:
+        if not (self._usable and self.current):
+            return
+        if sum(len(leaf) for leaf in leaves(result) if isinstance(leaf, str)) > _LONGEST:
+            return
+        self._ctx.session.part(_Remembered)[self._key] = result
+        if self.lasting:
+            try:
+                self._ctx.session.part(Engine).remember(self._key, self._written(result), [])
+            except _NoRecipe:
+                return
+
+    def _written(self, result: Any) -> tuple[list[Any], Any]:
+        numbers = {record.digest: number for number, record in enumerate(self._inputs)}
+        calls = []
+
+        def data(value: Any) -> Any:
+            if isinstance(value, Revealed):
+                raise _NoRecipe
+            if isinstance(value, Record):
+                return {"record": numbers[value.digest]}
+            if isinstance(value, ModuleObject):
+                return {"own": self._module.class_names[value.type_name], **data(dict(value.fields))}
+            if isinstance(value, dict):
+                return {"items": {name: data(each) for name, each in value.items()}}
+            if isinstance(value, str) and type(value) is not str:
+                return {"text": value, "type": type_of(value)}
+            return [data(each) for each in value] if isinstance(value, list) else value
+
+        for record in walk(list(leaves(result)), stop=lambda record: record.digest in numbers):
+            if record.is_opaque or not lasts(record) or record.author != self._ctx.caller:
+                raise _NoRecipe
+            calls.append([data(record.receiver), record.function.name, data(dict(record.arguments))])
+            numbers[record.digest] = len(self._inputs) + len(calls) - 1
+        return calls, data(result)
+
+    def _read(self, calls: list[Any], result: Any) -> Any:
+        ctx, records = self._ctx, list(self._inputs)
+
+        def value(data: Any) -> Any:
+            if not isinstance(data, dict):
+                return [value(each) for each in data] if isinstance(data, list) else data
+            if "record" in data:
+                return records[data["record"]]
+            if "text" in data:
+                info = ctx.registry.type(data["type"])
+                return info.python_type(data["text"]) if info else data["text"]
+            items = {name: value(each) for name, each in data["items"].items()}
+            return ModuleObject(self._module.type_names[data["own"]], items) if "own" in data else items
+
+        for receiver, name, arguments in calls:
+            on = value(receiver)
+            made = ctx.call(on, ctx.registry.require(on.type if on else "", name), value(arguments))
+            assert isinstance(made, Record)
+            records.append(made)
+        return value(result)
+
+
+def _content(ctx: Context, record: Record) -> str:
+    """What a call that follows the host or a server gives now."""
+    if record.type == "GitRef":
+        return str(ctx.evaluate(record).commit)
+    if record.type == "GitRepository" or not (effects.HOST_READ in record.own_effects or record.function.follows):
+        return ""
+    if record.type in ("Directory", "File"):
+        state = ctx.evaluate(record)
+        return str((state.root if record.type == "Directory" else state.entry).identity)
+    return ctx.session.part(Engine).run_id

@@ -1,0 +1,122 @@
+"""The container that a module runs in: Python, dsh's API, its packages and its source, and nothing else."""
+
+from __future__ import annotations
+
+import glob
+import os
+import sys
+from importlib.util import find_spec
+
+import dsh
+from dsh.engine.client import Engine
+from dsh.engine.files.entries import Entry, Snapshot
+from dsh.engine.files.selection import Selection
+from dsh.engine.files.trees import EMPTY, host_entry
+from dsh.engine.requests import Run
+from dsh.engine.store import key_of
+from dsh.modules.manifest import type_name_for
+from dsh.modules.sources import Source
+from dsh.objects import host
+from dsh.objects.container.requests import live_request, request_for
+from dsh.objects.container.state import Container, Mount
+from dsh.schema.context import Context
+from dsh.schema.effects import USER
+from dsh.schema.errors import DshError
+from dsh.schema.values import decode
+
+SOURCE = "/src"
+_API, _PACKAGES, _PIP, _AUTHORITIES = "/dsh/api", "/dsh/packages", "/dsh/pip", "/dsh/authorities.pem"
+_API_FILES = ["__init__.py", "sdk/*.py", "!sdk/embedded.py", "!sdk/generate.py"]
+_PIP_SETTINGS = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY")
+_SERVE = f"""
+import site, sys
+if sys.version_info < (3, 10):
+    sys.exit("a module needs Python 3.10 or later, and its image has " + sys.version.split()[0])
+sys.path.insert(0, {_API!r})
+from dsh.sdk.serving import Server
+sys.path[1:1] = [sys.argv[1], {_PACKAGES!r}]
+site.addsitedir({_PACKAGES!r})
+Server(*sys.argv[2:]).serve()
+"""
+
+
+def serving_request(ctx: Context, source: Source, offline: bool) -> Run:
+    """`ctx.caller` is the module, whose rights decide its network."""
+    engine = ctx.session.part(Engine)
+    container, python = _python(ctx, source)
+    package = engine.host_reader(ctx.cancellation).directory(os.path.dirname(dsh.__file__), Selection.of(_API_FILES))
+    folders = {f"{_API}/dsh": package, _PACKAGES: _packages(ctx, source, container, python), SOURCE: source.files}
+    mounts = [Mount(path, "directory", Snapshot(root), read_only=True) for path, root in folders.items()]
+    container = container._replace(mounts=(*container.mounts, *mounts), workdir=SOURCE)
+    start = os.path.normpath(f"{SOURCE}/{source.import_root}")
+    command = [*python, "-B", "-X", "utf8", "-c", _SERVE, start, source.entry, type_name_for(source.manifest.name)]
+    shown = [python[0], f"{source.entry}.py"]  # in a question about its network
+    if offline:
+        run = request_for(ctx.replace(caller=USER), container, shown, False)[0]._replace(network="none", bridge=None)
+    else:
+        run = live_request(ctx, container, shown, False)[0]
+    return run._replace(args=command)
+
+
+def _python(ctx: Context, source: Source) -> tuple[Container, list[str]]:
+    if source.manifest.image:
+        image = ctx.evaluate(ctx.build(ctx.build(None, "container"), "from", {"address": source.manifest.image}))
+        return image, ["python3", "-I"]
+    container, run_id = host.container(host.Host(), ctx), ctx.session.part(Engine).run_id
+    program = os.path.realpath(sys._base_executable)  # type: ignore[attr-defined]
+    mounts = [mount._replace(read_only=True) for mount in container.mounts]
+    for prefix in dict.fromkeys([sys.base_prefix, os.path.realpath(sys.base_prefix)]):
+        for folder in (os.path.join(prefix, name) for name in ("bin", "lib", "lib64")):
+            is_there = any(f"{folder}/".startswith(f"{mount.path}/") for mount in mounts)
+            if os.path.isdir(folder) and not is_there and (entry := host_entry(run_id, os.path.realpath(folder))):
+                mounts.append(Mount(folder, "directory", Snapshot(entry, entry.ref), read_only=True, hidden=True))
+    return container._replace(mounts=tuple(mounts)), [program, "-I", "-S"]
+
+
+def _packages(ctx: Context, source: Source, container: Container, python: list[str]) -> Entry:
+    """Only wheels are taken, so no package's code runs here, where the network and the index's login are the user's."""
+    requirements, engine = source.manifest.requirements, ctx.session.part(Engine)
+    if not requirements:
+        return EMPTY
+    settings = {name: value for name, value in ctx.session.environ.items() if name.upper() in _PIP_SETTINGS}
+    key = key_of(
+        "packages", sorted(requirements), container.image or [python, sys.version], engine.secret_key(str(settings))
+    )
+    if known := engine.recall(key):
+        return Entry(*known)
+    mounts = [Mount(_PACKAGES, "directory", Snapshot(EMPTY)), *_pip_mounts(ctx, settings)]
+    container = container._replace(mounts=(*container.mounts, *mounts), env={**container.env, **settings}, user="")
+    pip = f"import glob, runpy, sys; sys.path[:0] = [{_PIP!r}, *glob.glob({_PIP!r} + '/*.whl')]; "
+    pip += "runpy.run_module('pip', run_name='__main__')"
+    options = ["--target", _PACKAGES, "--only-binary=:all:", "--no-cache-dir", "--disable-pip-version-check"]
+    if container.image:  # its Python is the module's own choice, so it gets only what the module would
+        container = container._replace(env={name: text for name, text in container.env.items() if "@" not in text})
+    command = [*python, "-c", pip, "install", *options, "--", *requirements]
+    run = live_request(ctx if container.image else ctx.replace(caller=USER), container, command, False)[0]
+    if not container.image and ctx.session.settings.network != "none":
+        run = run._replace(network="host", bridge=None)
+    with ctx.events.activity(f"install {' '.join(requirements)}", parent=ctx.activity) as activity:
+        outcome = engine.run(run._replace(nonce=os.urandom(8).hex()), {}, ctx.cancellation, activity)
+        if outcome.status:
+            said = decode(engine.blobs.read(outcome.output.stderr))[-2000:] if outcome.output else ""
+            hint = "Check their names, and that each has a wheel. PIP_INDEX_URL names another index."
+            raise DshError(f"cannot install the requirements of {source.manifest.name}", hint, detail=said)
+    installed = outcome.mounts[[mount.path for mount in container.mounts].index(_PACKAGES)]
+    root = installed.root if installed else EMPTY
+    engine.remember(key, root, [root])
+    return root
+
+
+def _pip_mounts(ctx: Context, settings: dict[str, str]) -> list[Mount]:
+    engine, environ = ctx.session.part(Engine), ctx.session.environ
+    reader, mounts = engine.host_reader(ctx.cancellation), []
+    authorities = environ.get("PIP_CERT") or environ.get("SSL_CERT_FILE") or "/etc/ssl/certs/ca-certificates.crt"
+    if os.path.isfile(authorities):
+        mounts.append(Mount(_AUTHORITIES, "file", Snapshot(engine.trees.directory({"file": reader.file(authorities)}))))
+        settings["PIP_CERT"] = _AUTHORITIES
+    bundled = [f"{os.path.dirname(os.__file__)}/ensurepip/_bundled/pip-*.whl", "/usr/share/python-wheels/pip-*.whl"]
+    if (spec := find_spec("pip")) and spec.origin:
+        files = {"pip": reader.directory(os.path.dirname(spec.origin), Selection())}
+    else:
+        files = {os.path.basename(path): reader.file(path) for each in bundled for path in glob.glob(each)}
+    return [*mounts, Mount(_PIP, "directory", Snapshot(engine.trees.directory(files)), read_only=True)]

@@ -1,0 +1,145 @@
+"""Objects as Python sees them: each is a reference, and a method call asks dsh to make that call."""
+
+from __future__ import annotations
+
+import enum
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+__all__ = ["BuildArg", "Error", "ExecError", "PortForward"]
+
+
+class Error(Exception):
+    """A call that failed. `hint` names the next step, and `detail` holds a command's or server's own words."""
+
+    def __init__(self, message: str, hint: str = "", detail: str = "") -> None:
+        super().__init__("\n".join(filter(None, [message, detail.rstrip(), hint])))
+        self.message, self.hint, self.detail = message, hint, detail
+        self.number: int | None = None  # by which dsh knows it, should it come back
+
+
+class ExecError(Error):
+    """A command in a container that failed. `stdout` and `stderr` hold the last 64 KiB."""
+
+    exit_code: int
+    stdout: str
+    stderr: str
+
+
+class BuildArg(NamedTuple):
+    name: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.value}"
+
+
+class PortForward(NamedTuple):
+    backend: int
+    frontend: int | None = None
+    protocol: str = "TCP"
+
+    def __str__(self) -> str:
+        return f"{self.backend if self.frontend is None else self.frontend}:{self.backend}/{self.protocol}"
+
+
+class Choice(str, enum.Enum):  # noqa: UP042 (a module's image may have an older Python)
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+CLASSES: dict[str, type] = {}  # dsh's types, by name
+OWN: dict[str, type] = {}  # the types of the module that this process serves
+
+
+class Connection:
+    ask: Callable[[dict[str, Any]], dict[str, Any]] | None = None  # sends a request, and gives the answer
+
+
+class Object:
+    """It is immutable and lazy, as in the shell."""
+
+    def __init__(self, reference: dict[str, str] | None) -> None:
+        self._reference = reference
+
+    def __init_subclass__(cls) -> None:
+        CLASSES[cls.__name__] = cls
+
+    def __repr__(self) -> str:
+        return f"{self._reference['type']}@{self._reference['ref'][:16]}" if self._reference else "dag"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Object) and other._reference == self._reference
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def with_(self, change: Callable[[Any], Any]) -> Any:
+        """Pass it through a function, without breaking the chain."""
+        return change(self)
+
+    def _method(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+
+        def call(*ordered: object, **named: object) -> Any:
+            arguments = {"ordered": encode(ordered), "named": {key: encode(value) for key, value in named.items()}}
+            return decode(_answer({"on": self._reference, "function": name, **arguments}))
+
+        return call
+
+
+setattr(Object, "__getattr__", Object._method)  # noqa: B010 (hidden from type checkers, so that they see a typo)
+
+
+def _answer(request: dict[str, Any]) -> Any:
+    if Connection.ask is None:
+        from dsh.sdk.embedded import connect
+
+        connect()
+    assert Connection.ask is not None
+    answer = Connection.ask(request)
+    if (failure := answer.get("error")) is None:
+        return answer["value"]
+    error = (ExecError if "exec" in failure else Error)(failure["message"], failure["hint"], failure["detail"])
+    vars(error).update(failure.get("exec", {}), number=failure["number"])
+    raise error
+
+
+def encode(value: object) -> Any:
+    if isinstance(value, enum.Enum):
+        return {"enum": type(value).__name__, "name": value.name}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Object) and value._reference is not None:
+        return value._reference
+    if isinstance(value, BuildArg | PortForward):
+        return str(value)
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, list | tuple):
+        return [encode(each) for each in value]
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {"items": {key: encode(each) for key, each in value.items()}}
+    if OWN.get(type(value).__name__) is type(value):
+        return {"own": type(value).__name__, "items": encode(vars(value))["items"]}
+    raise TypeError(f"dsh cannot hold a value of type {type(value).__name__}: use text, numbers, lists and objects")
+
+
+def decode(data: Any) -> Any:
+    if isinstance(data, list):
+        return [decode(each) for each in data]
+    if not isinstance(data, dict):
+        return data
+    if "ref" in data:
+        return CLASSES.get(data["type"], Object)(data)
+    if "enum" in data:
+        members = getattr(OWN.get(data["enum"]) or CLASSES.get(data["enum"]), "__members__", {})
+        return members.get(data["name"], data["name"])
+    items = {key: decode(each) for key, each in data["items"].items()}
+    if "own" not in data:
+        return items
+    instance: object = object.__new__(OWN[data["own"]])
+    vars(instance).update(items)
+    return instance

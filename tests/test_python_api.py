@@ -1,0 +1,53 @@
+"""`from dsh import dag` in a plain program."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from dsh.sdk.generate import generated_files
+
+PROGRAM = """
+from pathlib import Path
+
+import dsh
+from dsh import dag
+
+base = dag.container().from_("alpine")
+text: str = base.with_exec(["echo", "hi"]).stdout()
+failed = base.with_exec(["sh", "-c", "exit 3"], expect=dsh.ReturnType.ANY)
+names: list[str] = [each.name() for each in base.with_env_variable("A", "1").env_variables()]
+port = base.with_exposed_port(53, protocol="udp").exposed_ports()[0]
+print(text.strip(), failed.exit_code(), names[-1], port.protocol())
+try:
+    base.with_exec(["sh", "-c", "echo oops >&2; exit 4"]).sync()
+except dsh.ExecError as error:
+    print(error.exit_code, error.stderr.strip())
+try:
+    dag.directory().file("missing").contents()
+except dsh.Error as error:
+    print(error.message)
+source = dag.directory().with_new_file("Dockerfile", "FROM alpine\\nARG WHO\\nRUN echo $WHO > /who")
+source.docker_build(build_args=[dsh.BuildArg("WHO", "you")]).file("/who").export(Path("who"))
+print(dag.host().file("who").contents(), end="")
+"""
+
+
+def test_a_program(dsh):
+    command = [sys.executable, dsh.write("program.py", PROGRAM)]
+    done = subprocess.run(command, cwd=dsh.folder, env=dsh.env, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("hi 3 A UDP\n4 oops\nmissing: no such file\nyou\n", "")
+
+
+def test_mypy_accepts_it_and_sees_mistakes(tmp_path):
+    mistakes = "base.with_exce([])\nbase.with_exposed_port('80')\nnumber: int = base.stdout()\n"
+    (tmp_path / "program.py").write_text(PROGRAM + mistakes)
+    root = Path(__file__).parents[1]
+    command = [sys.executable, "-m", "mypy", "--cache-dir", tmp_path / "cache", tmp_path / "program.py"]
+    said = subprocess.run([*command, root / "examples/modules/toy-workspace"], cwd=root, capture_output=True, text=True)
+    lines = [int(line.split(":")[1]) - PROGRAM.count("\n") for line in said.stdout.splitlines() if ": error" in line]
+    assert lines == [1, 2, 3], said.stdout
+
+
+def test_the_types_are_those_of_the_declarations():
+    stale = [path.name for path, text in generated_files().items() if path.read_text() != text]
+    assert stale == [], "run `python -m dsh.sdk.generate`"
