@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.git_servers import Repository, http_git_server
 from tests.support.images import read_layout
 from tests.support.parts import part
 from tests.support.screen import Screen
@@ -88,9 +89,31 @@ def test_debug_a_crash(dsh, scripted_model):
 
 
 @pytest.fixture
-def programmer(registry, scripted_model):
-    """A model that writes a C program, gets it wrong, and mends it."""
+def compiler(registry):
     registry.push("library/gcc:14", read_layout(part("compiler")))
+
+
+APP = '#include <stdio.h>\nint main(void) { puts("SET answer 42"); }\n'
+APP_TEST = 'app | redis-cli -h "$DB_HOST" && test "$(redis-cli -h "$DB_HOST" GET answer)" = 42 && echo passed\n'
+
+
+def test_a_projects_whole_ci(dsh, registry, compiler, podman, tmp_path):
+    project = Repository(tmp_path / "app").commit({"main.c": APP.replace("42", "41"), "test.sh": APP_TEST})
+    image, report = f"{registry.host}/team/app:ci", dsh.folder / "reports/tests.txt"
+    with http_git_server(tmp_path) as server:
+        result = dsh(SESSIONS / "ci.dsh", f"{server.url}/app", image)
+        assert (result.status, report.read_text()) == (1, "OK\n"), result.stderr
+        assert dsh.run(f"container | from {image}").status == 1
+        project.commit({"main.c": APP})
+        result = dsh(SESSIONS / "ci.dsh", f"{server.url}/app", image)
+    assert (result.status, report.read_text()) == (0, "OK\npassed\n"), result.stderr
+    assert "objects from earlier builds: 1" in result.stderr
+    assert podman.output("run", "--rm", result.stdout.split()[-1]) == "SET answer 42\n"
+
+
+@pytest.fixture
+def programmer(compiler, scripted_model):
+    """A model that writes a C program, gets it wrong, and mends it."""
     program = '#include <stdio.h>\nint main(void) { printf("%d\\n", 6 * 7); }\n'
     for content in (program.replace(";", ""), program):
         chain = [{"function": "write", "args": {"path": "main.c", "content": content}}, {"function": "build"}]

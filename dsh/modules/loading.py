@@ -88,6 +88,8 @@ class Modules:
             module.stop()
 
     def _is_inside(self, ctx: Context, place: Place) -> bool:
+        if place.url:
+            return False
         around = nearest_module(ctx.cwd)
         roots = [os.path.realpath(folder) for folder in (ctx.project, around) if folder]
         # Started in the home folder, dsh must not take every clone under it for the user's own work.
@@ -96,7 +98,7 @@ class Modules:
         ]
         checkout = checkout_root(place.path)  # a clone within the project is still someone else's
         roots = [root for root in roots if checkout is None or not checkout.startswith(os.path.join(root, ""))]
-        return not place.url and any(os.path.commonpath([place.path, root]) == root for root in roots)
+        return any(os.path.commonpath([place.path, root]) == root for root in roots)
 
     def _version(self, ctx: Context, source: Source, dependencies: dict[str, Module]) -> Module:
         below = {name: [each.place.identity, each.version] for name, each in dependencies.items()}

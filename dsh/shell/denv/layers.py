@@ -55,7 +55,7 @@ def file_layer(ctx: Context, path: str, content: bytes, host: Mapping[str, str],
     label = label_of(ctx, path)
     source = decode_source(label, content)
     if not is_dotenv(path, source.text):
-        return Layer(FILE, label, path, read_document(source, ctx.registry.core_first(), cache_folder))
+        return Layer(FILE, label, path, read_document(source, ctx.registry, cache_folder))
     entries, bad_lines = read_entries(source)
     if bad_lines:
         more = f" and {len(bad_lines) - 1} more" if len(bad_lines) > 1 else ""

@@ -28,7 +28,7 @@ _ALLOWED_INSIDE = (
 
 
 def checked_entries(source: Source, registry: Registry, cache: TreeCache, cache_folder: str | None) -> list[Entry]:
-    script = parse_source(source, cache_folder)
+    script, registry = parse_source(source, cache_folder), registry.core_first()
     assignments = [assignment for statement in script.body.statements for assignment in _assignments(statement)]
     for assignment in assignments:
         _check_inside(assignment, registry)
