@@ -16,11 +16,17 @@ from pathlib import Path
 
 import dsh
 from tests.support.command import Dsh
-from tests.support.registry import running_registry
+from tests.support.registry import Registry, running_registry
 
 
 @contextmanager
 def fresh_dsh() -> Iterator[Dsh]:
+    with fresh_dsh_and_registry() as (command, _):
+        yield command
+
+
+@contextmanager
+def fresh_dsh_and_registry() -> Iterator[tuple[Dsh, Registry]]:
     """dsh with an empty store, and `alpine` pulled. Its code is compiled, as an installed package's is."""
     compileall.compile_dir(Path(dsh.__file__).parent, quiet=1)
     print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}\n")
@@ -30,14 +36,16 @@ def fresh_dsh() -> Iterator[Dsh]:
         command = Dsh(root, registry.url)
         command.output("container | from alpine")
         try:
-            yield command
+            yield command, registry
         finally:
             command.remove_state()
 
 
-def milliseconds(command: Sequence[str | Path], **options) -> float:
+def milliseconds(command: Sequence[str | Path], quiet: bool = False, **options) -> float:
     start = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **options)
+    subprocess.run(
+        command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL if quiet else None, **options
+    )
     return (time.perf_counter() - start) * 1000
 
 
