@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import gzip
 import json
 import lzma
 import posixpath
 import tarfile
-import zlib
 from collections.abc import Iterable
 from typing import IO, Any, cast
-
-import zstandard
 
 from dsh.engine.files.blobs import CHUNK, Blobs, BlobWriter
 from dsh.engine.http_client import printable
 from dsh.engine.images.archive_writer import CONTAINERD_NAME, REF_NAME
-from dsh.engine.images.compression import as_file, compression_of, decompressing
+from dsh.engine.images.compression import as_file, compression_of, damage_errors, decompressing
 from dsh.engine.images.packing import Document, blob_name
 from dsh.engine.registry import manifests, platforms
 from dsh.engine.registry.reference import Reference
@@ -26,7 +22,7 @@ from dsh.schema.errors import DshError
 _LARGEST_DOCUMENT = 16 << 20
 _DEEPEST_INDEX = 4
 _REMAKE = "Make it with `as-tarball`, `docker save` or `podman save`."
-_DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstandard.ZstdError, EOFError, ValueError)
+_DAMAGE = (tarfile.TarError, lzma.LZMAError, ValueError, *damage_errors())
 
 
 class ImageArchive:

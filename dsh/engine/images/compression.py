@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
 import io
 import os
 import struct
@@ -30,12 +29,27 @@ def compression_of(start: bytes) -> str:
     return ZSTD if start.startswith(b"\x28\xb5\x2f\xfd") or skipped_frame else PLAIN
 
 
-def decompressing(source: BinaryIO, compression: str) -> Any:
+def decompressing(source: BinaryIO, compression: str, ahead: bool = False) -> Any:
+    """`ahead`: work on a thread of its own, which closing the result ends."""
     if compression == ZSTD:
         import zstandard
 
         return zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
-    return gzip.GzipFile(fileobj=source) if compression == GZIP else source
+    if compression == GZIP:
+        from isal import igzip_threaded  # three times as fast as zlib
+
+        return igzip_threaded.open(source, "rb", threads=int(ahead))  # type: ignore[no-untyped-call]
+    return source
+
+
+def damage_errors() -> tuple[type[Exception], ...]:
+    """What reading a damaged stream raises."""
+    import gzip
+
+    import zstandard
+    from isal import isal_zlib
+
+    return gzip.BadGzipFile, isal_zlib.error, zlib.error, zstandard.ZstdError, EOFError
 
 
 def as_file(chunks: Iterable[bytes]) -> io.BufferedReader:

@@ -6,13 +6,11 @@ used as a path here, so nothing in a layer can write outside it.
 
 from __future__ import annotations
 
-import gzip
 import hashlib
 import io
 import os
 import posixpath
 import tarfile
-import zlib
 from contextlib import suppress
 from typing import IO, Any, BinaryIO, Self, cast
 
@@ -21,7 +19,7 @@ from dsh.engine.files.edits import transform
 from dsh.engine.files.entries import DIRECTORY, FIFO, FILE, LINKED, SYMLINK, Entry, link_flags, pack_xattrs
 from dsh.engine.files.paths import Parts, PathError, Place, resolve
 from dsh.engine.files.trees import EMPTY, Trees
-from dsh.engine.images.compression import compression_of, decompressing
+from dsh.engine.images.compression import compression_of, damage_errors, decompressing
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 from dsh.schema.values import encode
@@ -87,13 +85,12 @@ class Unpacker:
         self.staged: dict[str, str] = {}
 
     def apply(self, blob: BinaryIO) -> Entry:
-        import zstandard
-
         compression = compression_of(blob.read(4))
         blob.seek(0)
         try:
-            return self.apply_stream(decompressing(blob, compression))
-        except (tarfile.TarError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError, EOFError, ValueError) as error:
+            with decompressing(blob, compression, ahead=True) as stream:
+                return self.apply_stream(stream)
+        except (tarfile.TarError, ValueError, *damage_errors()) as error:
             if str(error) == "empty file":
                 return self._root.freeze()
             raise DshError(f"a layer is not a valid archive: {error}", "Rebuild or push the image again.") from error
