@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-from typing import NamedTuple
 
 from dsh.engine.client import Engine
 from dsh.engine.files import edits as tree_edits
@@ -17,6 +16,7 @@ from dsh.engine.files.entries import DIRECTORY, FILE, SYMLINK, Entry
 from dsh.engine.files.paths import lookup
 from dsh.engine.files.selection import Selection
 from dsh.engine.files.trees import EMPTY
+from dsh.hints import NamedTuple
 from dsh.objects.container.editor import ContainerEditor
 from dsh.objects.directory.state import Directory
 from dsh.schema.context import Context

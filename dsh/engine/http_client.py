@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
-from typing import TypeVar
 
 import httpx
 
 from dsh import __version__
+from dsh.hints import TypeVar
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from typing import NamedTuple
+
+from dsh.hints import NamedTuple
 
 ENOUGH_IDS = 65535  # with the user's own, a range must reach `nobody`
 _SYS_ADMIN = 1 << 21

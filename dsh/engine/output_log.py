@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterator
-from typing import BinaryIO
+
+from dsh.hints import BinaryIO
 
 KEPT_BYTES = 64 << 20
 _IN_MEMORY = 64 << 10

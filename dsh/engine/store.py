@@ -10,8 +10,8 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
+from dsh.hints import Any
 from dsh.schema.errors import DshError
 
 FORMAT = 1

@@ -6,9 +6,9 @@ import json
 import os
 import threading
 from functools import partial
-from typing import Any
 
 from dsh.engine.store import key_of
+from dsh.hints import Any
 from dsh.modules.module import Module
 from dsh.schema.context import Context, Session
 from dsh.schema.effects import Caller

@@ -5,12 +5,13 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
+from dsh.hints import NamedTuple
+from dsh.lazy_pattern import lazy_pattern
 from dsh.schema.errors import DshError
 from dsh.syntax.source import Source
 
-_EXPANSION = re.compile(r"\\\$|\$\{(\w+)(?:(:?)-([^}]*))?\}|\$([A-Za-z_]\w*)", re.ASCII)
+_EXPANSION = lazy_pattern(r"\\\$|\$\{(\w+)(?:(:?)-([^}]*))?\}|\$([A-Za-z_]\w*)", re.ASCII)
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'"})
 
 

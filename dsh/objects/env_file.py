@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from dsh.hints import NamedTuple
 from dsh.objects.container.configuration import EnvVariable, checked_variable
 from dsh.objects.container.state import Container
 from dsh.objects.dotenv_format import Entry, entry_for, expand_all, literal_entry, read_entries

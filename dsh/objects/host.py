@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.files.selection import Selection
 from dsh.engine.registry import platforms
+from dsh.hints import NamedTuple
 from dsh.objects import file_editor
 from dsh.objects.container.state import Container, Mount
 from dsh.objects.directory.state import Directory

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dsh.hints import NamedTuple
 
 HOST_READ = "host-read"
 HOST_WRITE = "host-write"

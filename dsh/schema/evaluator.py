@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING, Any
 
+from dsh.hints import TYPE_CHECKING, Any
 from dsh.schema.errors import Cancelled, DshError
 from dsh.schema.recipes import Style, stage_text
 from dsh.schema.records import Record, flatten

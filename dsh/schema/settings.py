@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
+from dsh.lazy_pattern import lazy_pattern
 
-_SETTING = re.compile(
+_SETTING = lazy_pattern(
     r"(DSH|OPENAI|ANTHROPIC|GEMINI|GOOGLE|AZURE|VAULT|AWS|GCP|CLOUDSDK|OP|OTEL|DOCKER|SSL_CERT)_\w*|(?i:\w+_proxy)"
     r"|PATH|BASH_ENV|NODE_OPTIONS"
 )

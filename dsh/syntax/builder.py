@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from dsh.hints import Any
 from dsh.syntax import nodes
 from dsh.syntax.scanner import Token
 from dsh.syntax.source import Span

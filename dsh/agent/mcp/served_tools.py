@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from dsh.agent.attending import SessionNudges
 from dsh.agent.edits import WORKSPACE, Edits
 from dsh.agent.excerpts import excerpt, well_formed
@@ -17,6 +15,7 @@ from dsh.agent.scope import Scope, bare
 from dsh.agent.tools import TOOLS, Toolbox
 from dsh.engine.client import Engine
 from dsh.engine.files.patches import patch_text
+from dsh.hints import Any
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.context import Context
 from dsh.schema.effects import HOST_WRITE

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
-from typing import TextIO
 
 import anyio
 from mcp import types
@@ -15,6 +14,7 @@ from mcp.server.stdio import stdio_server
 import dsh
 from dsh.agent.mcp.served_tools import ServedTools
 from dsh.agent.messages import ToolCall
+from dsh.hints import TextIO
 from dsh.schema.cancellation import Cancellation
 
 

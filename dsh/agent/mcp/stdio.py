@@ -6,7 +6,8 @@ import fcntl
 import os
 import termios
 from contextlib import suppress
-from typing import TextIO
+
+from dsh.hints import TextIO
 
 
 def claim_standard_streams() -> tuple[TextIO, TextIO]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from dsh.agent.messages import Message, Reply, ToolCall, ToolResult, UserMessage
 from dsh.agent.providers.replies import Json
+from dsh.hints import TypeAlias
 
 Turn: TypeAlias = UserMessage | Reply | list[ToolResult]
 BLANK = "(empty)"  # stands for blank text, which some servers refuse

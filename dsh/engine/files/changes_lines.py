@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 from difflib import SequenceMatcher
-from typing import Literal, NamedTuple, TypeAlias
+
+from dsh.hints import Literal, NamedTuple, TypeAlias
 
 Resolution: TypeAlias = Literal["ours", "theirs", "markers"]
 _MOST_EXACT_LINES = 2000  # above this, frequent lines are not matched first, which would take quadratic time

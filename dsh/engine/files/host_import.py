@@ -7,7 +7,6 @@ import json
 import os
 import stat
 import time
-from typing import Any
 
 from dsh.engine.files.blobs import CHUNK, SMALL, Blobs, BlobWriter
 from dsh.engine.files.checkouts import text_of, tracked_though_ignored, with_checkout_rules
@@ -17,6 +16,7 @@ from dsh.engine.files.paths import split
 from dsh.engine.files.selection import KEEP, SKIP, Selection
 from dsh.engine.files.trees import EMPTY, Trees
 from dsh.engine.store import Store
+from dsh.hints import Any
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
-from typing import NamedTuple
 
 from dsh.engine.git.program import Git
+from dsh.hints import NamedTuple
 
 FULL_ID = r"[0-9a-f]{40}|[0-9a-f]{64}"
 

@@ -7,7 +7,6 @@ import lzma
 import posixpath
 import tarfile
 from collections.abc import Iterable
-from typing import IO, Any, cast
 
 from dsh.engine.files.blobs import CHUNK, Blobs, BlobWriter
 from dsh.engine.http_client import printable
@@ -16,13 +15,14 @@ from dsh.engine.images.compression import as_file, compression_of, damage_errors
 from dsh.engine.images.packing import Document, blob_name
 from dsh.engine.registry import manifests, platforms
 from dsh.engine.registry.reference import Reference
+from dsh.hints import IO, Any, cast
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 
 _LARGEST_DOCUMENT = 16 << 20
 _DEEPEST_INDEX = 4
 _REMAKE = "Make it with `as-tarball`, `docker save` or `podman save`."
-_DAMAGE = (tarfile.TarError, lzma.LZMAError, ValueError, *damage_errors())
+_DAMAGE: tuple[type[Exception], ...] = (tarfile.TarError, lzma.LZMAError, ValueError, *damage_errors())
 
 
 class ImageArchive:

@@ -9,9 +9,9 @@ import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, BinaryIO
 
 from dsh.engine.files.blobs import CHUNK
+from dsh.hints import TYPE_CHECKING, Any, BinaryIO
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -49,7 +49,7 @@ def damage_errors() -> tuple[type[Exception], ...]:
     import zstandard
     from isal import isal_zlib
 
-    return gzip.BadGzipFile, isal_zlib.error, zlib.error, zstandard.ZstdError, EOFError
+    return gzip.BadGzipFile, isal_zlib.error, zlib.error, zstandard.ZstdError, EOFError  # type: ignore[return-value]
 
 
 def as_file(chunks: Iterable[bytes]) -> io.BufferedReader:

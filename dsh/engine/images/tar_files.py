@@ -6,7 +6,6 @@ import bz2
 import lzma
 import tarfile
 import zlib
-from typing import IO, Any
 
 import zstandard
 
@@ -15,6 +14,7 @@ from dsh.engine.files.entries import Entry
 from dsh.engine.files.trees import Trees
 from dsh.engine.images.compression import as_file, compression_of, decompressing
 from dsh.engine.worker.unpacking import Unpacker
+from dsh.hints import IO, Any
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 

@@ -8,7 +8,8 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+
+from dsh.hints import Any
 
 _CHUNK = 256 << 10
 _MOST_PEERS = 256

@@ -11,7 +11,6 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from dsh.engine.network import names
 from dsh.engine.network.bridges import MOST_BRIDGES, Bridge, Leg
@@ -19,6 +18,7 @@ from dsh.engine.network.helpers import installed_helpers
 from dsh.engine.network.namespaces import Namespace
 from dsh.engine.network.uplinks import Uplink
 from dsh.engine.sandbox.containers import Launcher
+from dsh.hints import NamedTuple
 from dsh.schema.errors import DshError
 
 _MOST_IDLE = 16

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import httpx
 
@@ -14,6 +13,7 @@ from dsh.engine.registry.authorization import answer_challenge
 from dsh.engine.registry.credentials import Credentials
 from dsh.engine.registry.reference import Reference, is_digest
 from dsh.engine.registry.responses import following_redirects, raise_if_transient, same_origin, server_words
+from dsh.hints import NamedTuple
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NotRequired, TypedDict
+from dsh.hints import NotRequired, TypedDict
 
 
 class Overlay(TypedDict):

@@ -9,7 +9,6 @@ import signal
 import socket
 import time
 from contextlib import suppress
-from typing import Any
 
 from dsh.engine.sandbox import linux, mounts, restrictions
 from dsh.engine.sandbox.description import Mount, Sandbox
@@ -22,6 +21,7 @@ from dsh.engine.sandbox.init import (
     offer_entrance,
     supervise,
 )
+from dsh.hints import Any
 
 _BUNDLE = "/proc/1/cwd/" + mounts.STAGE  # short enough for a socket's address, wherever the store is
 _ALL_CAPABILITIES = (

@@ -7,7 +7,6 @@ import select
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, nullcontext, suppress
-from typing import Any
 
 from dsh.engine.files.blobs import NOTHING, Blobs, BlobWriter
 from dsh.engine.requests import Outcome, Output, Run
@@ -17,6 +16,7 @@ from dsh.engine.worker.controls import Controls
 from dsh.engine.worker.preparation import Preparation
 from dsh.engine.worker.processes import Processes
 from dsh.engine.worker.workshop import Workshop
+from dsh.hints import Any
 from dsh.schema.masking import Masker, StreamMasker
 from dsh.schema.values import encode
 

@@ -10,12 +10,12 @@ import socket
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any
 
 from dsh.engine.network.relays import KINDS, Relay, connect_on_host, connected
 from dsh.engine.network.seats import Occupant
 from dsh.engine.wire import Channel
 from dsh.engine.worker.workshop import Workshop
+from dsh.hints import Any
 from dsh.schema.errors import DshError
 
 _FOREVER = 1e9

@@ -11,7 +11,6 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any
 
 from dsh.engine.requests import Run
 from dsh.engine.sandbox.containers import Process
@@ -19,6 +18,7 @@ from dsh.engine.sandbox.description import Sandbox
 from dsh.engine.wire import Channel
 from dsh.engine.worker.preparation import Preparation
 from dsh.engine.worker.workshop import Workshop
+from dsh.hints import Any
 from dsh.schema.errors import DshError
 from dsh.schema.masking import Masker, StreamMasker
 from dsh.schema.values import encode

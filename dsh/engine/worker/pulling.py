@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from typing import Any
 
 from dsh.engine.files.blobs import BlobWriter
 from dsh.engine.files.entries import Snapshot
@@ -22,6 +21,7 @@ from dsh.engine.store import key_of
 from dsh.engine.wire import Channel
 from dsh.engine.worker.unpacking import Unpacker
 from dsh.engine.worker.workshop import Workshop
+from dsh.hints import Any
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 

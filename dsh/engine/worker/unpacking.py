@@ -12,7 +12,6 @@ import os
 import posixpath
 import tarfile
 from contextlib import suppress
-from typing import IO, Any, BinaryIO, Self, cast
 
 from dsh.engine.files.blobs import CHUNK
 from dsh.engine.files.edits import transform
@@ -20,6 +19,7 @@ from dsh.engine.files.entries import DIRECTORY, FIFO, FILE, LINKED, SYMLINK, Ent
 from dsh.engine.files.paths import Parts, PathError, Place, resolve
 from dsh.engine.files.trees import EMPTY, Trees
 from dsh.engine.images.compression import compression_of, damage_errors, decompressing
+from dsh.hints import IO, Any, BinaryIO, Self, cast
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 from dsh.schema.values import encode
@@ -27,6 +27,7 @@ from dsh.schema.values import encode
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 _XATTR = "SCHILY.xattr."
 _LONGEST_PATH = 4096
+_DAMAGE: tuple[type[Exception], ...] = (tarfile.TarError, ValueError, *damage_errors())
 
 
 class _Header(tarfile.TarInfo):
@@ -90,7 +91,7 @@ class Unpacker:
         try:
             with decompressing(blob, compression, ahead=True) as stream:
                 return self.apply_stream(stream)
-        except (tarfile.TarError, ValueError, *damage_errors()) as error:
+        except _DAMAGE as error:
             if str(error) == "empty file":
                 return self._root.freeze()
             raise DshError(f"a layer is not a valid archive: {error}", "Rebuild or push the image again.") from error

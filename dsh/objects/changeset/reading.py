@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from dsh.engine.client import Engine
 from dsh.engine.files.changes import Change
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.files.paths import split
 from dsh.engine.files.trees import EMPTY
+from dsh.hints import NamedTuple
 from dsh.objects.changeset.state import SAMPLE, Changeset, changes_of
 from dsh.objects.directory.state import Directory
 from dsh.objects.fields import fields

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from dsh.hints import NamedTuple
 from dsh.objects import file_editor
 from dsh.objects.container.state import Container, without
 from dsh.objects.fields import fields

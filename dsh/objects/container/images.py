@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.files.trees import EMPTY
 from dsh.engine.registry import platforms
 from dsh.engine.registry.reference import Reference, canonical_registry
+from dsh.hints import TYPE_CHECKING
 from dsh.objects.container.image_settings import with_image
 from dsh.objects.container.state import Container, without
 from dsh.objects.scalars import Platform

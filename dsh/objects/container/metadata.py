@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from dsh.hints import NamedTuple
 from dsh.objects.container.state import Container, HealthcheckConfig, Port, without
 from dsh.objects.durations import duration_text, nanoseconds
 from dsh.objects.fields import fields

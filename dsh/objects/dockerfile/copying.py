@@ -5,7 +5,6 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
 
 from dsh.engine.client import Engine
 from dsh.engine.files import edits
@@ -15,6 +14,7 @@ from dsh.engine.files.paths import Parts, join, locate, lookup, split
 from dsh.engine.files.selection import SKIP, Selection
 from dsh.engine.files.trees import EMPTY, Trees
 from dsh.engine.files.users import find_owner, find_user
+from dsh.hints import TYPE_CHECKING, NamedTuple
 from dsh.objects.dockerfile import downloads
 from dsh.objects.dockerfile.modes import changed_mode
 from dsh.objects.dockerfile.parser import HereDocument, Instruction

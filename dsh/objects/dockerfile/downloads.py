@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import posixpath
 import re
-from typing import TYPE_CHECKING
 
 from dsh.engine.files.entries import Entry
+from dsh.hints import TYPE_CHECKING
 from dsh.schema.errors import DshError
 
 if TYPE_CHECKING:

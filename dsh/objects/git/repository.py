@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from dsh.engine.client import Engine
 from dsh.engine.git import urls
@@ -13,6 +12,7 @@ from dsh.engine.git.checkout import find_commit
 from dsh.engine.git.local import Local
 from dsh.engine.git.program import Git
 from dsh.engine.git.sources import FULL_ID, Source
+from dsh.hints import NamedTuple
 from dsh.objects import fetching
 from dsh.objects.directory.state import Directory
 from dsh.objects.git.access import Access, open_remote

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
 
+from dsh.hints import NamedTuple
 from dsh.objects.dotenv_format import expand_all, read_entries
 from dsh.schema.context import Context, Session
 from dsh.shell.denv.document import Document, read_document

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
 
+from dsh.hints import TYPE_CHECKING
 from dsh.schema.errors import DshError
 from dsh.schema.settings import is_setting
 from dsh.shell.denv.document import TEXT

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from typing import Any
 
 from dsh.engine.files.replacing import locked_folder, replace_file
+from dsh.hints import Any
 from dsh.schema.errors import DshError
 from dsh.shell.files import explaining
 
