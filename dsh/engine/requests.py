@@ -9,6 +9,15 @@ from dsh.engine.store import key_of
 from dsh.hints import Any, NamedTuple
 
 COMMANDS_USER = (-1, -1)  # as a socket's owner: whoever runs the command
+TIMED_OUT = 124  # as timeout(1) has it
+
+
+class Caps(NamedTuple):
+    """0 is no cap."""
+
+    memory: int = 0
+    processes: int = 0
+    seconds: float = 0
 
 
 class Mount(NamedTuple):
@@ -40,6 +49,8 @@ class Run(NamedTuple):
     nonce: str = ""
     services: Sequence[tuple[str, str]] = ()  # each alias, and the key of its service
     bridge: str | None = None  # the scope whose services it can reach by their host names
+    caps: Caps = Caps()
+    guarded: bool = False  # it is not the user's own, so its processes are capped in any case
 
     @property
     def snapshots(self) -> list[Snapshot]:
@@ -49,7 +60,7 @@ class Run(NamedTuple):
         """Inputs count by their content alone."""
         mounts = [(mount._replace(source=None), mount.source and mount.source.root.identity) for mount in self.mounts]
         # What an agent's services did to a step must not be taken for the user's own result.
-        rest = self._replace(mounts=(), volatile_env=(), bridge=self.bridge or None)[1:]
+        rest = self._replace(mounts=(), volatile_env=(), guarded=False, bridge=self.bridge or None)[1:]
         return key_of("run", ids, runtime, self.root.root.identity, mounts, rest)
 
     def accepts(self, status: int) -> bool:
@@ -60,7 +71,7 @@ class Run(NamedTuple):
         run = cls(*data)
         mounts = [Mount(*fields) for fields in data[cls._fields.index("mounts")]]
         mounts = [mount._replace(source=_snapshot(mount.source)) for mount in mounts]
-        return run._replace(root=Snapshot.from_data(run.root), mounts=mounts)
+        return run._replace(root=Snapshot.from_data(run.root), mounts=mounts, caps=Caps(*run.caps))
 
 
 class Output(NamedTuple):

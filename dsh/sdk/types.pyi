@@ -342,7 +342,7 @@ class Container(Object):
         """Set an environment variable."""
     def with_error(self, err: str) -> Container:
         """Fail with a message when it is evaluated."""
-    def with_exec(self, args: Sequence[str], *, use_entrypoint: builtins.bool | None = ..., stdin: str | None = ..., redirect_stdin: str | None = ..., redirect_stdout: str | None = ..., redirect_stderr: str | None = ..., expect: ReturnType | str | None = ..., insecure_root_capabilities: builtins.bool | None = ..., expand: builtins.bool | None = ..., no_init: builtins.bool | None = ..., no_cache: builtins.bool | None = ..., cache: builtins.bool | None = ...) -> Container:
+    def with_exec(self, args: Sequence[str], *, use_entrypoint: builtins.bool | None = ..., stdin: str | None = ..., redirect_stdin: str | None = ..., redirect_stdout: str | None = ..., redirect_stderr: str | None = ..., expect: ReturnType | str | None = ..., insecure_root_capabilities: builtins.bool | None = ..., expand: builtins.bool | None = ..., no_init: builtins.bool | None = ..., no_cache: builtins.bool | None = ..., cache: builtins.bool | None = ..., memory: str | None = ..., pids: builtins.int | None = ..., timeout: str | None = ...) -> Container:
         """Run a command, and keep what it writes. No shell reads the words: for that, use `sh -c`."""
     def with_exposed_port(self, port: builtins.int, *, protocol: NetworkProtocol | str | None = ..., description: str | None = ..., experimental_skip_healthcheck: builtins.bool | None = ...) -> Container:
         """Say that it listens on a port."""

@@ -12,7 +12,7 @@ from dsh.shell.reporting import syntax_error
 from dsh.syntax.errors import ParseError
 from dsh.syntax.nodes import Script
 from dsh.syntax.parser import parse, parse_file
-from dsh.syntax.source import Source, decode_source
+from dsh.syntax.source import Source, decode_source, read_whole
 
 
 def resolve(ctx: Context, path: str) -> str:
@@ -30,12 +30,13 @@ def explaining(action: str) -> Iterator[None]:
         hint = "Check the path; `.pwd` shows the folder that it starts from."
         if isinstance(error, PermissionError):
             hint = "Check its permissions, or choose another path."
-        raise DshError(f"cannot {action}: {(error.strerror or str(error)).lower()}", hint) from error
+        cause = error.strerror or str(error)
+        raise DshError(f"cannot {action}: {cause[:1].lower()}{cause[1:]}", hint) from error
 
 
 def read_source(ctx: Context, path: str) -> Source:
     with explaining(f"read {path}"), open(resolve(ctx, path), "rb") as file:
-        return decode_source(path, file.read())
+        return decode_source(path, read_whole(file))
 
 
 def parse_source(source: Source, cache_folder: str | None, *, from_file: bool = False) -> Script:

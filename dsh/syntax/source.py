@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dsh.hints import NamedTuple
+from dsh.hints import BinaryIO, NamedTuple
+
+MAX_BYTES = 16 << 20
 
 
 class Source(NamedTuple):
@@ -27,6 +29,12 @@ class Span(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
+
+
+def read_whole(file: BinaryIO) -> bytes:
+    if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+        raise OSError(0, f"it is larger than {MAX_BYTES >> 20} MiB")
+    return data
 
 
 def decode_source(name: str, data: bytes) -> Source:

@@ -32,6 +32,12 @@ class Process:
         self._failure = ""
 
     def begin(self, sandbox: Sandbox, stdio: Sequence[int]) -> None:
+        for folder in sandbox.get("cgroups", ()):
+            from dsh.engine.sandbox.cgroups import join
+
+            while self._pidfd is None and self.status is None:
+                self.receive()
+            join(folder, self.pid)
         # By memory file, since it may hold secrets and outgrow a socket's buffer.
         with open(os.memfd_create("sandbox"), "w+b") as description:
             description.write(marshal.dumps(sandbox))  # type: ignore[arg-type]
@@ -117,7 +123,7 @@ class Launcher:
             process = Process(self._spares.pop(traits) if traits in self._spares else self._fork(traits, places))
         try:
             process.begin(sandbox, stdio)
-        except DshError:
+        except (DshError, OSError):
             process.link.close()
             raise
         with self._lock:  # the next container's namespaces are made while this one runs

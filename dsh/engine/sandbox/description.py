@@ -37,6 +37,8 @@ class Sandbox(TypedDict):
     namespaces: NotRequired[int]  # the worker's descriptor of that namespace, or its pidfd of that container
     network_reused: NotRequired[bool]  # whether another container will follow it there
     takes_guests: NotRequired[bool]
+    cgroups: NotRequired[list[str]]  # to put it in
+    rlimits: NotRequired[dict[str, int]]  # such as DATA, for a cap that no cgroup can hold
     privileged: bool
     init: bool
     terminal: tuple[int, int] | None  # rows and columns; without one, three pipes come with the description

@@ -124,6 +124,13 @@ def _run_container(link: socket.socket, builtin: bool, confinement: Confinement)
     system = mounts.stage_system() if builtin else {}
     if (sandbox := _receive_description(link)) is None:
         return 0  # a spare that was never needed
+    if "rlimits" in sandbox:
+        import resource
+
+        for name, limit in sandbox["rlimits"].items():
+            kind = getattr(resource, f"RLIMIT_{name}")
+            most = resource.getrlimit(kind)[1]
+            resource.setrlimit(kind, (limit if most < 0 else min(limit, most),) * 2)
     if not builtin:
         from dsh.engine.sandbox import oci
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import select
 import struct
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
 from dsh.engine.files.blobs import NOTHING, Blobs, BlobWriter
-from dsh.engine.requests import Outcome, Output, Run
+from dsh.engine.requests import TIMED_OUT, Outcome, Output, Run
 from dsh.engine.sandbox.containers import Process
 from dsh.engine.wire import Channel, Message
 from dsh.engine.worker.controls import Controls
@@ -59,18 +60,37 @@ def run_command(workshop: Workshop, parameters: Mapping[str, Any], channel: Chan
                 Processes(process).signal(message.data)
 
         controls = Controls(channel, preparation, obey) if live else nullcontext()
-        with channel.cancellation.on_cancel(process.kill), controls:
+        with channel.cancellation.on_cancel(process.kill), controls, _deadline(process, run.caps.seconds) as passed:
             status = _pump(process, _Feeder(stdin, typed), outputs, recorder)
         channel.cancellation.check()
+        status = TIMED_OUT if (timed_out := passed.is_set() and status in _KILLED) else status
 
         if not run.accepts(status) and not keep_failed:
             if live:
                 channel.send("discarded")
             return Outcome(status, recorder.finish(), None, [None] * len(run.mounts))
         outcome = Outcome(status, recorder.finish(), *preparation.results())
-        if run.accepts(status) and status not in _KILLED:
+        if run.accepts(status) and status not in _KILLED and not timed_out:
             workshop.store.record(key, outcome)
         return outcome
+
+
+@contextmanager
+def _deadline(process: Process, seconds: float) -> Iterator[threading.Event]:
+    """Kills the process when the time has passed, and says whether it has."""
+    passed = threading.Event()
+
+    def expire() -> None:
+        passed.set()
+        process.kill()
+
+    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), expire)
+    if seconds:
+        timer.start()
+    try:
+        yield passed
+    finally:
+        timer.cancel()
 
 
 class _Recorder:

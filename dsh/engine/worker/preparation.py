@@ -26,6 +26,9 @@ from dsh.schema.errors import DshError
 from dsh.schema.values import encode
 
 _HOSTNAME = "dsh"
+_GUARDED_PROCESSES = 4096
+_RUNTIMES_THREADS = 16
+_WORKERS_THREADS = 16  # an rlimit counts all of the user namespace
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _APT_SETTINGS = "/dev/.apt.conf"
 
@@ -94,6 +97,7 @@ class Preparation:
             runtime=workshop.runtime,
             takes_guests=service is not None,
         )
+        self._add_caps(sandbox)
         if seat := self.seat:
             sandbox["network"], sandbox["namespaces"] = seat.name, seat.namespace.descriptor
             sandbox["network_reused"] = seat.reusable
@@ -106,6 +110,24 @@ class Preparation:
     def results_so_far(self) -> tuple[Snapshot | None, list[Snapshot | None]]:
         writables = [self._writables.get(mount.path) for mount in self._run.mounts]
         return self._root.result_so_far(), [writable.result_so_far() if writable else None for writable in writables]
+
+    def _add_caps(self, sandbox: Sandbox) -> None:
+        caps = self._run.caps
+        processes = caps.processes + sandbox["init"] if caps.processes else _GUARDED_PROCESSES * self._run.guarded
+        for controller, limit, rlimit in (("memory", caps.memory, "DATA"), ("pids", processes, "NPROC")):
+            if not limit:
+                continue
+            from dsh.engine.sandbox.cgroups import capped
+
+            if controller == "pids" and sandbox["runtime"]:
+                limit += _RUNTIMES_THREADS
+            if folder := self._cleanup.enter_context(capped(controller, limit)):
+                sandbox.setdefault("cgroups", []).append(folder)
+            elif controller == "memory" or self._workshop.ids.kind != "root":
+                sandbox.setdefault("rlimits", {})[rlimit] = limit + _WORKERS_THREADS * (controller == "pids")
+            elif caps.processes:
+                hint = "Make /sys/fs/cgroup writable, or run dsh as an ordinary user."
+                raise DshError("--pids needs a cgroup when dsh is root, and none can be made here", hint)
 
     def _check_workdir(self) -> None:
         """A missing one is made as the container starts. This names the plain cases where it cannot be."""

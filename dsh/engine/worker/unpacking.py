@@ -27,6 +27,8 @@ from dsh.schema.values import encode
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 _XATTR = "SCHILY.xattr."
 _LONGEST_PATH = 4096
+_LONGEST_HEADER = 1 << 20
+MOST_BYTES, MOST_ENTRIES = 256 << 30, 10_000_000
 _DAMAGE: tuple[type[Exception], ...] = (tarfile.TarError, ValueError, *damage_errors())
 
 
@@ -98,8 +100,13 @@ class Unpacker:
 
     def apply_stream(self, stream: BinaryIO) -> Entry:
         with tarfile.open(fileobj=cast(Any, _Forward(stream)), mode="r:", tarinfo=_Header) as archive:
+            size = count = 0
             while member := archive.next():
                 self._cancellation.check()
+                size, count = size + max(member.size, 0), count + 1
+                if size > MOST_BYTES or count > MOST_ENTRIES:
+                    message = f"a layer unpacks to more than {MOST_BYTES >> 30} GiB or {MOST_ENTRIES:,} files"
+                    raise DshError(message, "Split it into several layers.")
                 self._apply(member, archive)
                 archive.members.clear()  # type: ignore[attr-defined]
         root = self._root.freeze()
@@ -219,6 +226,8 @@ class _Forward:
         self._position = 0
 
     def read(self, size: int) -> bytes:
+        if size > max(CHUNK, _LONGEST_HEADER):  # content is read in chunks, so this is a header that claims much
+            raise ValueError("an entry's header is too long")
         data = self._stream.read(size)
         self._position += len(data)
         return data

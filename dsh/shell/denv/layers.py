@@ -12,7 +12,7 @@ from dsh.shell.denv.document import Document, read_document
 from dsh.shell.denv.location import is_dotenv
 from dsh.shell.files import explaining
 from dsh.shell.variables import DOTENV, FILE
-from dsh.syntax.source import decode_source
+from dsh.syntax.source import decode_source, read_whole
 
 
 class Layer(NamedTuple):
@@ -44,7 +44,7 @@ def read_bytes(ctx: Context, path: str) -> bytes:
     if path in pipes:
         return pipes[path]
     with explaining(f"read {label_of(ctx, path)}"), open(path, "rb") as file:
-        content = file.read()
+        content = read_whole(file)
         if not file.seekable():
             pipes[path] = content
     return content
