@@ -3,7 +3,7 @@ from pathlib import Path
 
 import dsh
 
-ORDER = ["sdk", "cli", "ui", "agent", "shell", "modules", "objects", "engine", "schema", "syntax"]
+ORDER = ["sdk", "cli", "ui", "agent", "shell", "modules", "traces", "objects", "engine", "schema", "syntax"]
 PACKAGE = Path(dsh.__file__).parent
 
 

@@ -93,13 +93,14 @@ class Chain:
 
         moving = not save_as and on and "#" not in on and scope.owner.may_bind(on)
         moved = None
-        with ctx.events.activity(title[:_TITLE_LENGTH], "tool", ctx.activity) as activity:
-            for step in steps:
-                value = self._call(ctx.replace(activity=activity), value, step, title)
-                if step.function.name == "with-exec" and live_of(ctx, value):
-                    return self._hand_over(value, save_as or (on if moving else ""))
-                moving = moving and _modifies(step.function)
-                moved = value if moving else moved
+        if ctx.activity is not None:
+            ctx.activity.show(title[:_TITLE_LENGTH])
+        for step in steps:
+            value = self._call(ctx, value, step, title)
+            if step.function.name == "with-exec" and live_of(ctx, value):
+                return self._hand_over(value, save_as or (on if moving else ""))
+            moving = moving and _modifies(step.function)
+            moved = value if moving else moved
         if save_as:
             scope.checked(save_as, value, as_output=False)
         if moved is not None:

@@ -63,6 +63,7 @@ class Request(NamedTuple):
     tools: Sequence[Tool]
     messages: Sequence[Message]
     conversation: str = ""  # an id, for prompt cache keys
+    trace_headers: Mapping[str, str] = {}
 
 
 class Provider(Protocol):

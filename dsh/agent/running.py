@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import closing
 
+from dsh.agent import spans
 from dsh.agent.configuration import provider_for
 from dsh.agent.conversation import Conversation
 from dsh.agent.display import Audience
@@ -36,6 +37,7 @@ def run_on_env(ctx: Context, llm: LLM, one_step: bool = False) -> LLM:
         closing(Log.start(ctx, "llm")) as log,
         ctx.events.activity(f"llm {provider.model}", parent=ctx.activity) as activity,
     ):
+        spans.describe(activity, "invoke_agent", provider, llm.id)
         ctx = ctx.replace(activity=activity)
         conversation = Conversation(ctx, llm, log)
         if llm.messages:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
+from dsh.agent import spans
 from dsh.agent.attending import SessionNudges, ask_for_passwords, has_budget
 from dsh.agent.configuration import number_setting, provider_for
 from dsh.agent.conversation import Conversation
@@ -143,14 +144,19 @@ class PromptSession:
 
     @contextmanager
     def _turn(self, ctx: Context) -> Iterator[tuple[Turn, Provider]]:
-        with self.holding(ctx), closing(provider_for(ctx, self.llm.model)) as provider:
+        with (
+            self.holding(ctx),
+            closing(provider_for(ctx, self.llm.model)) as provider,
+            ctx.events.activity(f"agent {provider.model}", "agent", ctx.activity, shown=False) as activity,
+        ):
+            spans.describe(activity, "invoke_agent", provider, self.llm.id)
             env, notes = self.bindings.begin(ctx)
             self._notes += notes
             limit = int(number_setting(ctx, "DSH_MAX_API_CALLS", self.llm.max_api_calls or DEFAULT_API_CALLS))
             llm = self.llm._replace(env=env, max_api_calls=limit)
             journal, conversation = self._open(ctx, llm)
             scope = Scope(ctx, llm, self.bindings)
-            turn = Turn(ctx, provider, conversation, scope, self.audience, self._nudges)
+            turn = Turn(ctx.replace(activity=activity), provider, conversation, scope, self.audience, self._nudges)
             turn.waits = not self.at_prompt
             turn.after_call = lambda: journal.progress(scope)
             journal.settings(conversation.llm)

@@ -17,6 +17,7 @@ from dsh.agent.paging import READ_TOOL, read
 from dsh.agent.restrictions import Restrictions
 from dsh.agent.returning import RETURN_TOOL, give_back
 from dsh.agent.scope import Scope
+from dsh.agent.spans import tool_span
 from dsh.agent.state import LLM, LLMCall
 from dsh.objects.env import Binding
 from dsh.schema.context import Context
@@ -72,8 +73,9 @@ class Toolbox:
         mask, listed = self._ctx.session.masker.mask, len(self.calls)
         try:
             # A step that fails may cancel its context, and that must not end the turn.
-            with self._ctx.cancellation.child() as cancellation:
-                outcome = self._dispatch(self._ctx.replace(cancellation=cancellation), call)
+            with tool_span(self._ctx, call) as activity, self._ctx.cancellation.child() as cancellation:
+                outcome = self._dispatch(self._ctx.replace(cancellation=cancellation, activity=activity), call)
+                activity.log(excerpt(mask(outcome if isinstance(outcome, str) else outcome.text), 2 * RESULT_LIMIT))
         except (Cancelled, LogFailure):
             raise
         except Exception as raised:

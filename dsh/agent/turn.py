@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+from dsh.agent import spans
 from dsh.agent.attending import deadline_seconds, live_of, wait_for_nudges
 from dsh.agent.compaction import FULL, compact
 from dsh.agent.conversation import Conversation
@@ -21,6 +22,7 @@ from dsh.agent.tools import TOOLS, LogFailure, Toolbox, declare_tools
 from dsh.engine.http_client import Transient, with_retries
 from dsh.schema.context import Context
 from dsh.schema.errors import Cancelled, DshError
+from dsh.schema.events import Activity
 
 ATTEMPTS = 4
 _REPEATS_WARNED, _REPEATS_STOPPED = 2, 4
@@ -203,20 +205,25 @@ class Turn:
     def _ask(self, request: Request, audience: Audience) -> Reply:
         ctx = self._ctx
 
-        def attempt() -> Reply:
+        def attempt(activity: Activity) -> Reply:
             shown = ReplyFilter(audience, ctx.session.masker)
             try:
                 try:
-                    return self._provider.complete(request, shown.add, ctx.cancellation)
+                    traced = request._replace(trace_headers=activity.carrier)
+                    return self._provider.complete(traced, shown.add, ctx.cancellation)
                 finally:
                     shown.finish()
-            except Transient:
+            except Transient as error:
+                activity.log(f"[an attempt failed: {error.message}]\n")
                 if shown.started:
                     ctx.events.notice("That reply broke off, and is discarded.")
                 raise
 
-        with ctx.events.activity(f"ask {self._provider.model}", "model", ctx.activity):
-            return with_retries(attempt, ctx.cancellation, ATTEMPTS)
+        with ctx.events.activity(f"ask {self._provider.model}", "model", ctx.activity) as activity:
+            spans.describe(activity, "chat", self._provider, request.conversation)
+            reply = with_retries(partial(attempt, activity), ctx.cancellation, ATTEMPTS)
+            spans.add_reply(activity, reply)
+            return reply
 
     def _watch_repeats(self, result: ToolResult) -> ToolResult:
         self._failures = [*self._failures, (result.call.name, result.call.arguments)] if result.failed else []

@@ -9,7 +9,6 @@ import struct
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 from dsh.engine.files.blobs import Blobs
 from dsh.engine.files.entries import Entry
@@ -19,6 +18,7 @@ from dsh.engine.output_log import OutputLog
 from dsh.engine.requests import Image, Outcome, Output, Run, image_key
 from dsh.engine.scratch import Scratch
 from dsh.engine.store import Store, key_of
+from dsh.hints import TYPE_CHECKING, Any
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.context import Session
 from dsh.schema.errors import DshError
@@ -69,6 +69,10 @@ class Engine:
         """Stands for a secret in cache keys. The salt keeps a key from confirming a guess anywhere else."""
         return hashlib.blake2b(encode(value), key=self._salt, digest_size=32).hexdigest()
 
+    def fingerprint(self, value: object) -> str:
+        """Tells whether plain data has changed, and without the store's salt, nothing else."""
+        return hashlib.blake2b(ascii(value).encode(), key=self._salt, digest_size=6).hexdigest()
+
     def pull(
         self,
         reference: str,
@@ -81,6 +85,9 @@ class Engine:
         """`via` is the loopback address of a service that stands in for the registry, and is always asked."""
         policy, mirror = self._session.settings.pull, self._session.environ.get("DSH_REGISTRY_MIRROR", "")
         reuse = (policy != "always" or "@" in reference) and not via
+        if activity is not None and activity.inputs is None:
+            fresh = "a service stands in for the registry" if via else "" if reuse else "dsh was run with --pull always"
+            activity.inputs = {"name": reference, "fresh": fresh or "the image was not in the store"}
         if reuse and (known := self._store.result(image_key(reference, platform, mirror))):
             _mark_cached(activity)
             return Image.from_data(known)

@@ -51,6 +51,10 @@ def call(
         inputs = {"self": receiver, "arguments": arguments}
         cached = CachedCall(inner, module, repr(record.function), inputs)
 
+        if ctx.activity is not None:
+            ctx.activity.attributes |= {"dsh.module": module.name, "dsh.function": repr(record.function)}
+            ctx.activity.inputs = cached.describe(repr(record.function), described["cache"])
+
         def saw_outside() -> None:
             cached.current = False
             if ctx.saw_outside is not None:

@@ -41,11 +41,32 @@ class CachedCall:
         self._inputs = [leaf for leaf in leaves(given) if isinstance(leaf, Record)]
         contents = [_content(ctx, record) for record in walk(self._inputs, lambda each: not each.volatile)]
         self._key = key_of("module call", module.version, name, ctx.caller.scope, ctx.project, ascii(given), contents)
+        self._given, self._contents = given, contents
         reached = frozenset().union(*(record.effects for record in self._inputs))
         has_secret = any(isinstance(leaf, Revealed) for leaf in leaves(given))
         self._usable = not (has_secret or any(each.type == "GitRepository" for each in self._inputs))
         self.lasting = not (reached & _ONLY_FOR_NOW or ctx.session.settings.pull == "always")
         self.current = True  # false once it has read something that may differ by the next line
+
+    def describe(self, name: str, may_be_cached: bool) -> dict[str, Any]:
+        """Its key's parts, for `.why`."""
+        fingerprint = self._ctx.session.part(Engine).fingerprint
+        facts = {
+            f"the source of {self._module.name}": self._module.version,
+            "the object that it is called on": self._given["self"],
+            "a host file or git ref among its arguments": list(filter(None, self._contents)),
+            **{f"the argument {name}": value for name, value in self._given["arguments"].items()},
+        }
+        fresh = (
+            "" if self._usable and self.lasting else "it is given a secret, a service or something else that is live"
+        )
+        fresh = fresh if may_be_cached else "the function is declared with cache=False"
+        return {
+            "name": name,
+            "fresh": "dsh was run with --no-cache" if self._ctx.session.settings.no_cache else fresh,
+            "facts": {label: fingerprint(value) for label, value in facts.items()},
+            "otherwise": "its inputs are the same, but it reads or starts something outside them, or it was pruned",
+        }
 
     def recall(self) -> Any:
         ctx = self._ctx

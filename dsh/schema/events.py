@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
-from dsh.schema.errors import Cancelled
+from dsh.hints import Any, NamedTuple
+from dsh.schema.errors import Cancelled, DshError
 from dsh.schema.masking import Masker, StreamMasker
 
 
@@ -20,37 +21,69 @@ class Event(NamedTuple):
 
 
 class Activity:
-    """A step, a model call or a tool call, from start to end."""
+    """A span: a run, a step, a service, an agent's turn, a model call or a tool call, from start to end.
 
-    def __init__(self, events: Events, title: str, kind: str, parent: Activity | None) -> None:
+    Every one is traced. Progress hears only of those that are `shown`, and `parent` is the nearest such.
+    """
+
+    def __init__(self, events: Events, title: str, kind: str, within: Activity | None) -> None:
         self._events = events
         self._masker = StreamMasker(events.masker)
         self.title = title
         self.kind = kind
-        self.parent = parent
-        self.started = time.monotonic()
+        self.shown = False
+        self.within = within
+        self.root: Activity = within.root if within else self
+        self.parent: Activity | None = within if within is None or within.shown else within.parent
+        self.started, self.started_ns = time.monotonic(), time.time_ns()
         self.ended: float | None = None
         self.outcome = "running"  # then done, cached, failed or cancelled
         self.cached = False
         self.done_bytes = self.total_bytes = 0
+        self.error = self.error_detail = self.error_type = ""
+        self.attributes: dict[str, Any] = {}  # under OpenTelemetry's names, where it has one
+        self.inputs: Mapping[str, Any] | None = None  # what its cache key is made of, for `.why`
+        self.output: Sequence[Any] | None = None  # where the store has a command's output
+        self.carrier: Mapping[str, str] = within.carrier if within else {}  # traceparent, for what it starts
 
     @property
     def seconds(self) -> float:
         return (self.ended or time.monotonic()) - self.started
 
+    def show(self, title: str) -> None:
+        """From now on it is in the progress too."""
+        self.title, self.shown = self._events.masker.mask(title), True
+        self._events.publish(Event("started", self))
+
     def write(self, data: bytes) -> None:
         if shown := self._masker.feed(data):
-            self._events.publish(Event("output", self, shown))
+            self._tell(Event("output", self, shown))
+
+    def log(self, text: str) -> None:
+        """For the trace alone."""
+        self._events.trace(Event("output", self, self._events.masker.mask(text).encode(errors="replace")))
 
     def advance(self, done_bytes: int, total_bytes: int) -> None:
         self.done_bytes, self.total_bytes = done_bytes, total_bytes
-        self._events.publish(Event("progress", self))
+        if self.shown:
+            self._events.publish(Event("progress", self))
+
+    def fail(self, error: BaseException) -> None:
+        mask, self.error_type = self._events.masker.mask, type(error).__name__
+        self.error = mask(error.message if isinstance(error, DshError) else str(error))
+        self.error_detail = mask(error.detail) if isinstance(error, DshError) else ""
+        self.end("cancelled" if isinstance(error, Cancelled | KeyboardInterrupt) else "failed")
 
     def end(self, outcome: str) -> None:
         if rest := self._masker.finish():
-            self._events.publish(Event("output", self, rest))
+            self._tell(Event("output", self, rest))
         self.ended, self.outcome = time.monotonic(), outcome
-        self._events.publish(Event("ended", self))
+        self._tell(Event("ended", self))
+
+    def _tell(self, event: Event) -> None:
+        self._events.trace(event)
+        if self.shown:
+            self._events.publish(event)
 
 
 class Events:
@@ -58,6 +91,10 @@ class Events:
         self.masker = masker
         self._subscribers: list[Callable[[Event], None]] = []
         self.watched = False  # whether anyone wants a command's output as it comes
+        self._tracers: list[Callable[[Event], None]] = []
+        self.root: Activity | None = None  # the current run, once anything has happened in it
+        self._next_root: Activity | None = None
+        self._rooting = threading.RLock()
 
     def subscribe(self, subscriber: Callable[[Event], None], notices_only: bool = False) -> None:
         """The subscriber is called on whichever thread the event happens."""
@@ -76,13 +113,50 @@ class Events:
         """As `notice`, for what is only of interest where progress is shown."""
         self.publish(Event("note", None, text=self.masker.mask(text)))
 
+    def trace_with(self, tracer: Callable[[Event], None]) -> None:
+        """The tracer hears every activity's start, output and end. It does not make commands stream their output."""
+        self._tracers = [*self._tracers, tracer]
+
+    def trace(self, event: Event) -> None:
+        for tracer in self._tracers:
+            tracer(event)
+
+    def begin_run(self, title: str) -> None:
+        """Activities without a parent now belong to a new run. One that has none leaves no trace."""
+        self.end_run(0)
+        self._next_root = Activity(self, title, "run", None)
+
+    def end_run(self, status: int) -> None:
+        with self._rooting:
+            root, self.root = self.root, None
+        if root is not None:
+            root.attributes["process.exit.code"] = status
+            root.end("cancelled" if status == Cancelled.status else "failed" if status else "done")
+        self._next_root = None
+
+    def start(self, title: str, kind: str, parent: Activity | None) -> Activity:
+        """One that is not shown, and that the caller must end."""
+        activity = Activity(self, self.masker.mask(title), kind, parent or self._root())
+        self.trace(Event("started", activity))
+        return activity
+
     @contextmanager
-    def activity(self, title: str, kind: str = "step", parent: Activity | None = None) -> Iterator[Activity]:
-        activity = Activity(self, self.masker.mask(title), kind, parent)
-        self.publish(Event("started", activity))
+    def activity(
+        self, title: str, kind: str = "step", parent: Activity | None = None, shown: bool = True
+    ) -> Iterator[Activity]:
+        activity = self.start(title, kind, parent)
+        if shown:
+            activity.show(title)
         try:
             yield activity
         except BaseException as error:
-            activity.end("cancelled" if isinstance(error, Cancelled | KeyboardInterrupt) else "failed")
+            activity.fail(error)
             raise
         activity.end("cached" if activity.cached else "done")
+
+    def _root(self) -> Activity:
+        with self._rooting:
+            if self.root is None:
+                self.root = self._next_root or Activity(self, "dsh", "run", None)
+                self.trace(Event("started", self.root))
+            return self.root

@@ -29,6 +29,7 @@ _REVISIONS = {
     "buildah": 1,
     "redis": 1,
     "compiler": 1,
+    "jaeger": 1,
 }
 
 
@@ -187,6 +188,7 @@ _RECIPES: dict[str, Callable[[Path], None]] = {
     "buildah": partial(_install_from_conda_forge, "buildah>=1.43"),  # Debian's has no here-documents
     "redis": _build_redis,
     "compiler": _build_compiler,
+    "jaeger": partial(_install_from_conda_forge, "jaeger-all-in-one"),
 }
 
 

@@ -35,14 +35,14 @@ class OutsideTool(NamedTuple):
 
     def run(self, scope: Scope, calls: list[LLMCall], ctx: Context, arguments: dict[str, Any]) -> Outcome:
         shown = ctx.session.masker.mask(json.dumps(arguments, ensure_ascii=False))
-        title = f"{self.declared.name} {shown}"[:_TITLE_LENGTH]
+        if ctx.activity is not None:
+            ctx.activity.show(f"{self.declared.name} {shown}"[:_TITLE_LENGTH])
         try:
-            with ctx.events.activity(title, "tool", ctx.activity) as activity:
-                text, failed = self.server.call_tool(ctx.replace(activity=activity), self.own_name, arguments)
-                value, text = gather(ctx, [well_formed(text).encode()])
-                text = with_handle(scope, value, text)
-                if failed:
-                    raise DshError(f"`{self.declared.name}` failed: {text}")
+            text, failed = self.server.call_tool(ctx, self.own_name, arguments)
+            value, text = gather(ctx, [well_formed(text).encode()])
+            text = with_handle(scope, value, text)
+            if failed:
+                raise DshError(f"`{self.declared.name}` failed: {text}")
         except DshError as error:
             failure = ctx.session.masker.mask(error.message)
             calls.append(LLMCall(self.declared.name, shown, failure, Binding("result", "String")))

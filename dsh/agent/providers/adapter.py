@@ -83,7 +83,7 @@ class Adapter(ABC):
     def complete(self, request: Request, on_text: Callable[[str], None], cancellation: Cancellation) -> Reply:
         body = self.body(request)
         builder = self.builder(body, on_text)
-        headers = {"Content-Type": "application/json"} | self.headers()
+        headers = {"Content-Type": "application/json", **request.trace_headers} | self.headers()
         with self._http.open(self.url(), headers, cancellation, _encoded(body)) as response:
             if not response.is_success:
                 words = read_limited(response, 65536).decode(errors="replace")

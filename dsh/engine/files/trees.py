@@ -44,6 +44,11 @@ class Trees:
             self._remember(ref, tree)
         return tree
 
+    def list_any_like(self, directory: Entry) -> Tree:
+        """As `list`, when times do not matter: a cached step's input is stored only with those it first had."""
+        query = "SELECT id FROM trees WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 1"
+        return self.list(directory._replace(ref=self._store.value(query, directory.content) or directory.ref))
+
     def directory(self, tree: Tree, like: Entry = EMPTY) -> Entry:
         """A directory that holds `tree` and has the mode, owner and time of `like`."""
         ref, encoded = _encode(tree)

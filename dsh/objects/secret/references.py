@@ -59,6 +59,11 @@ def is_reference(text: str) -> bool:
     return bool(rest and separator and scheme in SCHEMES) or (text[:4] == "env:" and bool(_NAME.fullmatch(text[4:])))
 
 
+def without_credentials(text: str) -> str:
+    """For text that is stored or sent on: what has the form of a well-known token becomes stars."""
+    return _CREDENTIAL.sub(lambda match: "://***@" if match[0].startswith("://") else "***", text)
+
+
 def looks_like_credential(text: str, name: str = "") -> bool:
     """By its own form, or by the name that it is given."""
     return bool(

@@ -77,6 +77,9 @@ class Roster:
             raise errors[0]
         return started
 
+    def running(self) -> list[RunningService]:
+        return [running for running in list(self._latest.values()) if not running.ended]
+
     def instances(self, service: Service) -> list[RunningService]:
         """What it has started, or did before a host file changed. Its own comes last."""
         found = [
@@ -113,11 +116,15 @@ class Roster:
 
     def _launch(self, ctx: Context, service: Service, title: str) -> RunningService:
         with ExitStack() as shown:
-            running = RunningService(ctx, service, title, open_channel(ctx, service))
+            span = ctx.events.start(f"service {title}", "service", ctx.activity)
+            try:
+                channel = open_channel(ctx.replace(activity=span), service)
+            except BaseException as error:
+                span.fail(error)
+                raise
+            running = RunningService(ctx, service, title, channel, span)
             if service.container is not None:
-                running.on_output = shown.enter_context(
-                    ctx.events.activity(f"start {title}", parent=ctx.activity)
-                ).write
+                running.on_output = shown.enter_context(ctx.events.activity(f"start {title}", parent=span)).write
             self._latest.pop(service.key, None)
             self._latest[service.key] = running
             running.start()

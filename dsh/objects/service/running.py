@@ -12,6 +12,7 @@ from dsh.objects.terminal.live import LiveTerminal
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.context import Context
 from dsh.schema.errors import DshError
+from dsh.schema.events import Activity
 
 if TYPE_CHECKING:
     from dsh.engine.wire import Channel, Message
@@ -25,9 +26,9 @@ def _no_files(outcome: object) -> NoReturn:
 
 
 class RunningService(LiveTerminal):
-    def __init__(self, ctx: Context, service: Service, title: str, channel: Channel) -> None:
+    def __init__(self, ctx: Context, service: Service, title: str, channel: Channel, span: Activity) -> None:
         super().__init__(ctx, title, channel, None, _no_files)
-        self._events = ctx.events
+        self._events, self._span = ctx.events, span
         self.service = service
         self.open = False  # its ports or its health check say that it is ready
         self.ready = False  # and so does its output, if that matters
@@ -61,9 +62,19 @@ class RunningService(LiveTerminal):
             self.abandon()
             self.wait_for_end(Cancellation(), _KILL_SECONDS)
 
+    def _announce(self) -> None:
+        if self.ended and self._span.ended is None:  # first, since whoever is woken may end the trace
+            self._span.attributes["process.exit.code"] = self.exit_code
+            if self.crashed:
+                self._span.fail(self.failure or DshError(f"it exited with status {self.exit_code}"))
+            else:
+                self._span.end("done")
+        super()._announce()
+
     def _take(self, message: Message) -> None:
         if message.kind == "output":
             self.log.append(message.payload)
+            self._span.write(message.payload)
             if (show := self.on_output) is not None:
                 show(message.payload)
         elif message.kind == "waiting":

@@ -27,6 +27,7 @@ _MODULES = (
     "bindings",
     "folders",
     "jobs",
+    "traces",
     "modules",
     "flow",
     "declarations",

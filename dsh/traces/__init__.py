@@ -1,0 +1,1 @@
+"""What ran: recorded, stored, shown as a tree, explained, and sent out by OTLP."""
