@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 import dsh.agent.builtins  # they declare themselves
@@ -14,11 +15,13 @@ from dsh.cli.settings import read_settings, starting_folder
 from dsh.schema.context import Context, Session
 from dsh.schema.errors import UsageError
 from dsh.schema.registry import Registry
-from dsh.schema.values import Value
+from dsh.schema.values import TextStream, Value
 from dsh.shell.denv.location import project_folder
 from dsh.shell.shell import Shell
 from dsh.shell.state import Sources
 from dsh.shell.variables import is_name
+from dsh.traces.export import Export
+from dsh.traces.recorder import Recorder
 from dsh.ui.display import STDERR, STDOUT, Display, DisplayStream
 from dsh.ui.progress import LiveProgress, PlainProgress, show_notice
 
@@ -40,7 +43,10 @@ def open_context(command_line: CommandLine) -> Context:
     home = environ.get("DSH_HOME") and os.path.abspath(environ["DSH_HOME"])
     cwd = starting_folder(command_line)
     settings = read_settings(command_line, environ, home or "", project_folder(cwd))
-    return Context(Session(Registry(CATALOG), settings, environ), cwd)
+    session = Session(Registry(CATALOG), settings, environ)
+    for tracer in (Recorder, Export):  # first, so that they close last
+        session.part(tracer)
+    return Context(session, cwd)
 
 
 def binding_sources(ctx: Context, command_line: CommandLine) -> Sources:
@@ -58,7 +64,7 @@ def attach_display(session: Session, command_line: CommandLine) -> Display:
     display = Display(session.environ)
     style = "none" if command_line.has("quiet") or command_line.has("silent") else command_line.last("progress", "auto")
     session.events.subscribe(lambda event: show_notice(display, event, style != "none"), notices_only=True)
-    if style == "tty" or (style == "auto" and display.can_redraw):
+    if style == "tty" or (style == "auto" and display.can_redraw and not session.environ.get("CI")):
         session.events.subscribe(LiveProgress(display))
     elif style != "none":
         session.events.subscribe(PlainProgress(display))
@@ -112,7 +118,7 @@ def open_shell(
     interactive: bool = False,
     agent: LazyAgent | None = None,
 ) -> Shell:
-    return Shell(
+    shell = Shell(
         ctx,
         cast(BinaryIO, DisplayStream(display, STDOUT)),
         cast(BinaryIO, DisplayStream(display, STDERR)),
@@ -123,4 +129,13 @@ def open_shell(
         interactive=interactive,
         json=command_line.has("json"),
         cache_folder=os.path.join(ctx.session.settings.cache_dir, "scripts"),
+        present=partial(_present, ctx, display) if STDOUT in display.on_terminal else None,
     )
+    ctx.session.part(Recorder).project = lambda: shell.ctx.project
+    return shell
+
+
+def _present(ctx: Context, display: Display, result: Value | TextStream) -> Iterable[bytes]:
+    from dsh.ui.results import present
+
+    return present(ctx, result, display.size()[1])

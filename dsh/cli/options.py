@@ -46,13 +46,15 @@ OPTIONS = (
 SUBCOMMANDS = {
     "allow": ("[FILE|DIR…]", "show what a project's bindings files reach, and trust them as they are"),
     "check": ("FILE…", "find errors without running anything"),
+    "completion": ("bash|zsh|fish", "print completion for the dsh command, for that shell to load"),
     "doctor": ("", "say what this machine can do, and how to mend what it cannot"),
     "init": ("[DIR]", "write a module that runs"),
     "mcp": ("", "serve the project's bindings and the agent's tools to an MCP client"),
+    "trace": ("[logs|NUMBER]", "show the project's last run as a tree, or one of its spans"),
 }
 # Known by name, so that they get a plain answer rather than a guess at a typo.
 _UNSUPPORTED_OPTIONS = (Option("engine", "", "URL", "run containers on another machine"),)
-_UNSUPPORTED_SUBCOMMANDS = ("cache", "trace", "worker", "completion")
+_UNSUPPORTED_SUBCOMMANDS = ("cache", "worker")
 _SYNONYMS = {("progress", "dots"): "plain", ("progress", "logs"): "plain"}
 
 

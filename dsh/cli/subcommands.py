@@ -19,12 +19,24 @@ def check(ctx: Context, command_line: CommandLine) -> int:
     if not command_line.arguments:
         raise UsageError("`dsh check` needs a file", "Usage: dsh check FILE…")
     enter_module(ctx)
-    errors = [
-        error for path in command_line.arguments for error in find_errors(read_script(path), ctx.registry, ctx.cwd)
-    ]
+    errors: list[DshError] = []
+    for path in command_line.arguments:
+        try:
+            errors += find_errors(read_script(path), ctx.registry, ctx.cwd)
+        except UsageError as unreadable:  # the other files are still checked
+            errors.append(UsageError(unreadable.message, "Check the path."))
     for error in errors:
         print(render_error(error), end="")
     return max((error.status for error in errors), default=0)
+
+
+def completion(ctx: Context, command_line: CommandLine) -> int:
+    from dsh.cli.completion import SCRIPTS
+
+    if len(command_line.arguments) != 1 or command_line.arguments[0] not in SCRIPTS:
+        raise UsageError("`dsh completion` needs the name of a shell", f"Usage: dsh completion {'|'.join(SCRIPTS)}")
+    print(SCRIPTS[command_line.arguments[0]](), end="")
+    return 0
 
 
 def doctor(ctx: Context, command_line: CommandLine) -> int:
@@ -91,4 +103,23 @@ def mcp(ctx: Context, command_line: CommandLine) -> int:
     project = Project(shell, binding_sources(ctx, command_line), command_line.every("share"))
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the SDK's read of its input cannot be interrupted
     serve(ServedTools(project), reading, writing)
+    return 0
+
+
+def trace(ctx: Context, command_line: CommandLine) -> int:
+    import json
+
+    from dsh.traces.tree import last_trace, show
+    from dsh.ui.display import STDOUT, Display
+
+    if command_line.has("json"):
+        if command_line.arguments:
+            raise UsageError("`dsh trace --json` gives the whole trace", "Leave out the other words.")
+        print(json.dumps(last_trace(ctx).as_data()))
+        return 0
+    display = Display(ctx.session.environ)
+    on_terminal = STDOUT in display.on_terminal
+    width = display.size()[1] if on_terminal else 120
+    for line in show(ctx, command_line.arguments, width, on_terminal and display.coloured):
+        display.write(STDOUT, f"{line}\n".encode())
     return 0

@@ -138,6 +138,9 @@ class Session:
                     self._parts[kind] = kind(self)
         return self._parts[kind]  # type: ignore[no-any-return]
 
+    def has_part(self, kind: object) -> bool:
+        return kind in self._parts
+
     def close(self) -> None:
         while self._parts:
             _, part = self._parts.popitem()

@@ -94,6 +94,7 @@ class Function:
 
     version = ""  # of its module, so that an edit makes each call a new one
     for_models = True
+    for_type = ""  # in a family, the type that it was made for
     inspect: Callable[[Context, Record], None] | None = None  # sees each call once it is written, and may refuse it
 
     def __init__(
@@ -177,15 +178,20 @@ class Function:
         return positionals[0] if len(positionals) == 1 and positionals[0].type == list_of(STRING) else None
 
     @property
-    def usage(self) -> str:
-        words = [self.name]
-        for parameter in self.parameters.values():
+    def usage_words(self) -> list[tuple[Parameter, str]]:
+        """dsh's own flags stand before a word list, since they count only there."""
+        words, word_list = [], self.word_list
+        for parameter in sorted(self.parameters.values(), key=lambda each: not (word_list and each.added)):
             if parameter.positional:
-                word = parameter.name.upper() + ("…" if parameter is self.word_list else "")
-                words.append(word if parameter.required else f"[{word}]")
+                word = parameter.name.upper() + ("…" if parameter is word_list else "")
             else:
-                words.append(f"[--{parameter.name}{'' if parameter.type == BOOLEAN else ' ' + parameter.type}]")
-        return " ".join(words)
+                word = f"--{parameter.name}{'' if parameter.type == BOOLEAN else ' ' + parameter.type}"
+            words.append((parameter, word if parameter.required else f"[{word}]"))
+        return words
+
+    @property
+    def usage(self) -> str:
+        return " ".join([self.name, *(word for _, word in self.usage_words)])
 
     def __repr__(self) -> str:
         return f"{self.receiver}.{self.name}" if self.receiver else self.name

@@ -62,7 +62,7 @@ class Registry:
         if found := self.function(receiver, name):
             return found
         close = nearest(shell_name(name), self.functions(receiver))
-        listing = f"`.help {receiver}` lists its functions." if receiver else "`.help` lists the functions."
+        listing = f"`.help {receiver}` lists its functions." if receiver else "`.help --all` lists the functions."
         message = f"{with_article(receiver)} has no function `{name}`" if receiver else f"unknown function `{name}`"
         raise DshError(message, f"Did you mean `{close}`?" if close else listing)
 
@@ -110,6 +110,7 @@ class Registry:
         for family in families:
             for info in types:
                 for generated in family.generate(self, info):
+                    generated.for_type = info.name
                     self._functions.setdefault(family.receiver, {}).setdefault(generated.name, generated)
 
     def _find(self, look: Callable[[], T | None]) -> T | None:

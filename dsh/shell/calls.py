@@ -88,5 +88,5 @@ def unknown_command(registry: Registry, name: str, shell_functions: Iterable[str
     if owners := [owner for owner in registry.types() if registry.function(owner, name)]:
         return DshError(message, f"It is a function of {' and '.join(owners)}: pipe one into it.")
     close = nearest(shell_name(name), [*shell_functions, *registry.functions(), *builtin_names()])
-    explanation = "dsh runs no host program; `.help` lists what it has."
+    explanation = "dsh runs no host program; `.help --all` lists what it has."
     return DshError(message, f"Did you mean `{close}`? {explanation}" if close else explanation)

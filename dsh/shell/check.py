@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from dsh.schema.convert import accepts, read_scalar
 from dsh.schema.declare import Function
@@ -10,7 +11,7 @@ from dsh.schema.errors import DshError
 from dsh.schema.records import flatten
 from dsh.schema.registry import Registry
 from dsh.schema.values import ANY, ROOT, VOID, String, Value, element_type, list_of, with_article
-from dsh.shell.arguments import bind_arguments
+from dsh.shell.arguments import bind_arguments, takes_a_secret_value
 from dsh.shell.builtins import find_builtin
 from dsh.shell.calls import document_parameter, find_function, no_functions, unknown_command
 from dsh.shell.expansion.fields import Field, Piece
@@ -40,13 +41,24 @@ _SET_NAMED_VARIABLES = {
 }
 
 
-def check(source: Source, registry: Registry, folder: str = ".") -> list[DshError]:
+class Surroundings(NamedTuple):
+    """What a shell already has when the text is entered."""
+
+    types: Mapping[str, str] = {}
+    functions: Mapping[str, nodes.FunctionDefinition] = {}
+    cache_folder: str | None = None
+
+
+_NOTHING = Surroundings()
+
+
+def check(source: Source, registry: Registry, folder: str = ".", given: Surroundings = _NOTHING) -> list[DshError]:
     """Every error found, in the order written. `folder` is where the script would start."""
     try:
-        script = parse_source(source, None)
+        script = parse_source(source, given.cache_folder)
     except DshError as error:
         return [error]
-    checker = Checker(script, registry, folder)
+    checker = Checker(script, registry, folder, given)
     for statement in script.body.statements:
         checker.top_level(statement)
     return sorted(checker.errors, key=lambda error: error.span.start if error.span else 0)
@@ -57,13 +69,13 @@ class _Typed(String):
 
 
 class Checker:
-    def __init__(self, script: nodes.Script, registry: Registry, folder: str) -> None:
+    def __init__(self, script: nodes.Script, registry: Registry, folder: str, given: Surroundings = _NOTHING) -> None:
         self._registry = registry
         self._folder = folder
         self.errors: list[DshError] = []
         self.on_call: Callable[[Function], None] = lambda function: None  # may raise
         self._types: dict[str, str] = {}
-        self._functions: set[str] = set()
+        self._functions: dict[str, nodes.FunctionDefinition | None] = dict(given.functions)  # None if it has several
         self._runs_unseen_code = False
         self._binds_unseen_names = False
         self._has_unseen_types = False  # a module that is not loaded adds functions to Env, Binding and LLM
@@ -73,10 +85,14 @@ class Checker:
         for node in nodes.walk(script.body):
             if id(node) not in plain:
                 self._survey(node)
+        earlier = [node for each in given.functions.values() for node in nodes.walk(each.body)]
+        self._unsteady.update(node.name for node in earlier if isinstance(node, nodes.Assignment | nodes.For))
+        if not self._binds_unseen_names:
+            self._types = {name: each for name, each in given.types.items() if name not in self._unsteady}
 
     def _survey(self, node: object) -> None:
         if isinstance(node, nodes.FunctionDefinition):
-            self._functions.add(node.name)
+            self._functions[node.name] = None if node.name in self._functions else node
         elif isinstance(node, nodes.Assignment | nodes.For):
             self._unsteady.add(node.name)
         elif isinstance(node, nodes.AgentLine):
@@ -159,11 +175,14 @@ class Checker:
             return None
         name = constant(words[0])
         if name is None:
+            if piped == ROOT and len(words) > 1 and self._registry.is_object(types[0] or "") and constant(words[1]):
+                message = f"{with_article(types[0] or '')} takes no arguments"
+                raise DshError(message, "Put a `|` between the value and its function.")
             return types[0] if piped == ROOT and len(words) == 1 and not stage.redirects else None
         if name in NAME_SPACES and len(words) > 1 and (inner := constant(words[1])):
             function, words, types = self._registry.core_first().require(ROOT, inner), words[1:], types[1:]
         elif (found := self._function(name, piped)) is None:
-            return None
+            return self._yielded_type(name) if piped == ROOT and not stage.redirects else None
         else:
             function = found
         self.on_call(function)
@@ -174,6 +193,18 @@ class Checker:
         if function.returns == ANY or not all(map(is_input, stage.redirects)):
             return None
         return list_of(element_type(function.returns) or function.returns) if element_type(piped) else function.returns
+
+    def _yielded_type(self, name: str) -> str | None:
+        """The type of object that a shell function gives, if its body is one pipeline."""
+        definition = self._functions.get(name)
+        if definition is None or self._runs_unseen_code or not isinstance(body := definition.body, nodes.Block):
+            return None
+        # Its errors are reported where it is defined, and a call of itself has no known type.
+        outer = self._types, self.errors
+        self._types, self.errors, self._functions[name] = {}, [], None
+        found = self._visit(body.statements[0]) if len(body.statements) == 1 else None
+        (self._types, self.errors), self._functions[name] = outer, definition
+        return found if self._registry.is_object(found or "") else None
 
     def _function(self, name: str, piped: str) -> Function | None:
         """The declared function that a stage calls; None if it calls something else."""
@@ -212,7 +243,8 @@ class Checker:
             except DshError as error:
                 error.message = f"argument `{name}` of `{function.name}`: {error.message}"
                 error.hint = error.hint or f"Usage: {function.usage}"
-                self.errors.append(error.at(stage.span))
+                error.hides_source = takes_a_secret_value(function)
+                self.errors.append(error.at(_place_of(value, fields) or stage.span))
         if more_follow:
             return
         if any(map(is_input, stage.redirects)):
@@ -229,6 +261,13 @@ class Checker:
                 raise DshError(f"expected {with_article(wanted)}, but got {got}")
             if type(element) is str:
                 read_scalar(self._registry, element, element_type(wanted) or wanted)
+
+
+def _place_of(value: Value, fields: Sequence[Field]) -> Span | None:
+    """The word that gave a value, where only one could have."""
+    same = [field for field in fields if field.value is value and isinstance(value, _Typed)]
+    same = same or [field for field in fields if field.text == value or field.text.endswith(f"={value}")]
+    return same[0].span if len(same) == 1 else None
 
 
 def _plain_assignments(statement: nodes.Statement) -> tuple[nodes.Assignment, ...]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from collections.abc import Mapping
 
 from dsh.schema.declare import Function, Parameter, shell_name
@@ -11,6 +13,31 @@ from dsh.schema.values import BOOLEAN, ROOT
 from dsh.shell.builtins import all_builtins, builtin_names, find_builtin
 from dsh.shell.state import State
 from dsh.shell.text import word_text
+from dsh.syntax.quoting import quote
+
+_FAMILY_SAMPLE = "Container"
+_TOUR = """\
+dsh has bash's syntax, but a pipe carries one typed value. No host program runs.
+
+  container | from alpine | with-exec echo hi | stdout    run a command
+  ctr=$(container | from alpine | with-directory /src .)  keep a value, lazily
+  $ctr | terminal                                         a shell inside it
+  $ctr | file /etc/passwd | export passwd                 write to the host
+  token=$(secret env://API_TOKEN)                         masked in all output
+  .save                                                   bindings, to .denv
+  > what is in /src of $ctr?                              ask the agent
+
+`>` alone sends each line to the agent, and `!` comes back. `$_` is the last
+result. `.diff` and `.apply` review the agent's edits; `.jobs` shows live work.
+
+Tab completes by type. Ctrl-R searches history, and Alt-E opens $EDITOR. Ctrl-C
+stops the work, Ctrl-Z leaves it running, and Ctrl-D leaves.
+
+  .help NAME            a function, type or builtin, with an example
+  VALUE | .help         what can follow a value
+  .help --search WORD   find a function
+  .help --all           all that can start a line; `.types` lists the types
+"""
 
 
 def table(rows: Mapping[str, str]) -> list[str]:
@@ -18,22 +45,70 @@ def table(rows: Mapping[str, str]) -> list[str]:
     return [f"  {name:{width}}  {text}".rstrip() for name, text in rows.items()]
 
 
+def wrapped(lines: list[str], width: int) -> list[str]:
+    """A long row of a table goes on under its last column. Other indented lines are code, and stay whole."""
+    fitted = []
+    for line in lines:
+        row = re.match(r"  \S.*?  +(?=\S)", line)
+        indent = row.end() if row and row.end() < width * 0.6 else 6 if row or line.startswith("Usage: ") else 0
+        if len(line) <= width or (line.startswith(" ") and not row):
+            fitted.append(line)
+        else:
+            fitted += textwrap.wrap(line, max(width, 20), subsequent_indent=" " * indent, break_on_hyphens=False)
+    return fitted
+
+
+def folded(registry: Registry, receiver: str) -> dict[str, Function]:
+    """A type's functions, with each family under one name such as `with-TYPE-input`."""
+    return {
+        name.replace(shell_name(_FAMILY_SAMPLE), "TYPE") if function.for_type else name: function
+        for name, function in registry.functions(receiver).items()
+        if function.for_type in ("", _FAMILY_SAMPLE)
+    }
+
+
+def folded_summary(function: Function) -> str:
+    return f"For each type; for example: {function.summary}" if function.for_type else function.summary
+
+
 def function_table(registry: Registry, receiver: str) -> list[str]:
-    return table({name: function.summary for name, function in registry.functions(receiver).items()})
+    return table({name: folded_summary(function) for name, function in folded(registry, receiver).items()})
 
 
-def overview(registry: Registry) -> list[str]:
+def tour(registry: Registry) -> list[str]:
+    own = {name: each.summary for name, each in registry.functions().items() if each.version}
+    return [*_TOUR.splitlines(), *_section("From the current module", table(own))]
+
+
+def first_words(registry: Registry) -> list[str]:
     builtins = sorted(all_builtins().items())
     return [
-        "The syntax is bash's, but a pipe carries one typed value:",
-        "  container | from alpine | with-exec echo hi | stdout",
-        "A line that starts with `> ` goes to the agent.",
         *_section("Functions", function_table(registry, ROOT)),
         *_section("Builtins", table({name: each.summary for name, each in builtins if name[0] == "."})),
         *_section("From bash", ["  " + " ".join(name[1:] for name, _ in builtins if name[0] == "_")]),
-        "",
-        "`.help NAME` describes a function, type or builtin. `VALUE | .help` lists what can follow a value.",
+    ][1:]
+
+
+def search(registry: Registry, words: list[str], receiver: str | None) -> list[str]:
+    """What mentions every word: first by name, then by summary, then anywhere in its help."""
+    pages = [
+        (f"{owner} | {name}" if owner else name, folded_summary(function), "\n".join(_prose(function)))
+        for owner in ([receiver] if receiver else [ROOT, *registry.types()])
+        for name, function in folded(registry, owner).items()
     ]
+    pages += [(name, each.summary, each.description) for name, each in all_builtins().items() if not receiver]
+    found: dict[str, str] = {}
+    for reach in (1, 2, 3):
+        for page in pages:
+            if all(word.lower() in " ".join(page[:reach]).lower() for word in words):
+                found.setdefault(*page[:2])
+    if not found:
+        raise DshError(f"no function mentions `{' '.join(words)}`", "Try a shorter word, or `.help --all`.")
+    return table(found)
+
+
+def _prose(function: Function) -> list[str]:
+    return [function.description, *(f"{each.name} {each.description}" for each in function.parameters.values())]
 
 
 def about(state: State, name: str, function_name: str | None = None) -> list[str]:
@@ -55,7 +130,7 @@ def about(state: State, name: str, function_name: str | None = None) -> list[str
     if not pages:
         known = [each for owner in (ROOT, *registry.types()) for each in registry.functions(owner)]
         close = nearest(name, [*known, *registry.types(), *builtin_names()])
-        hint = f"Did you mean `{close}`?" if close else "`.help` alone lists what there is."
+        hint = f"Did you mean `{close}`?" if close else f"`.help --search {quote(name)}` looks in descriptions too."
         raise DshError(f"no function, type or builtin is named `{name}`", hint)
     return [line for page in pages for line in ("", *page)][1:]
 
@@ -79,13 +154,13 @@ def _about_function(function: Function) -> list[str]:
         f"Usage: {receiver}{function.usage} -> {function.returns}",
         "",
         function.description,
-        *_section("Arguments", table(dict(_parameter_row(each) for each in parameters if each.positional))),
-        *_section("Flags", table(dict(_parameter_row(each) for each in parameters if not each.positional))),
+        *_section("Arguments", table(dict(parameter_row(each) for each in parameters if each.positional))),
+        *_section("Flags", table(dict(parameter_row(each) for each in parameters if not each.positional))),
         *_section("Example", [f"  {line}" for line in function.example.splitlines()]),
     ]
 
 
-def _parameter_row(parameter: Parameter) -> tuple[str, str]:
+def parameter_row(parameter: Parameter) -> tuple[str, str]:
     name = parameter.name.upper() if parameter.positional else f"--{parameter.name}"
     if parameter.positional or parameter.type != BOOLEAN:
         name += f" {parameter.type}"

@@ -10,14 +10,15 @@ from typing import BinaryIO
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.context import Agent, Context
 from dsh.schema.errors import Cancelled, DshError
-from dsh.schema.values import Value
+from dsh.schema.values import STRING, TextStream, Value, type_of
 from dsh.shell.control import Exit, Leave
 from dsh.shell.files import parse_source
 from dsh.shell.interpreter import Interpreter, unexpected
 from dsh.shell.modules import enter_module_or_report
 from dsh.shell.state import Shared, Sources, State
-from dsh.shell.streams import Input, Output
-from dsh.shell.variables import HOST, SHELL, Slot, Variables, is_name
+from dsh.shell.streams import Input, Output, Presenter
+from dsh.shell.variables import HOST, SHELL, Array, Deferred, Slot, Variables, is_name
+from dsh.syntax.nodes import FunctionDefinition
 from dsh.syntax.parser import is_incomplete
 from dsh.syntax.source import Source
 
@@ -59,13 +60,14 @@ class Shell:
         interactive: bool = False,
         json: bool = False,
         cache_folder: str | None = None,
+        present: Presenter | None = None,
     ) -> None:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
         inherited = (name for name in environ if is_name(name) and name not in _NOT_INHERITED)
         slots = {name: Slot(environ[name], HOST, exported=True) for name in inherited}
         variables = Variables([slots | {"PWD": Slot(ctx.cwd, SHELL), "IFS": Slot(" \t\n", SHELL)}])
         variables.on_export = self._export
-        self._stdout = Output(stdout, "standard output", json=json)
+        self._stdout = Output(stdout, "standard output", json=json, present=present)
         self._cancellation = ctx.cancellation
         self._state = State(
             Shared(ctx.cwd, agent, interactive=interactive, cache_folder=cache_folder),
@@ -109,7 +111,7 @@ class Shell:
     def run_line(self, text: str) -> int:
         """Run what was entered at the prompt. Host paths are read afresh, and Ctrl-C stops only this work."""
         self._state.shared.saw_private_text = False
-        return self._afresh(lambda: self._run(Source("<input>", text), from_file=False))
+        return self._afresh("a line at the prompt", lambda: self._run(Source("<input>", text), from_file=False))
 
     def run_prompt(self, text: str) -> int:
         """Send what was entered in prompt mode, which may be several lines, to the agent."""
@@ -118,15 +120,20 @@ class Shell:
             self._interpreter.ask_agent(text)
             return 0
 
-        return self._afresh(ask)
+        return self._afresh("a message to the agent", ask)
 
-    def _afresh(self, work: Callable[[], int]) -> int:
+    def _afresh(self, title: str, work: Callable[[], int]) -> int:
         def run() -> int:
             self.ctx.session.evaluator.forget_host()
             enter_module_or_report(self._interpreter)
             return work()
 
-        return self._attempt(run)
+        return self._traced(title, run)
+
+    def _traced(self, title: str, work: Callable[[], int]) -> int:
+        self.ctx.events.begin_run(title)
+        self.ctx.events.end_run(status := self._attempt(work))
+        return status
 
     def run_unprompted(self, work: Callable[[Context], None]) -> None:
         """Run something that no line asked for. Its errors are reported, and `$?` and `$_` stay as they are."""
@@ -136,7 +143,7 @@ class Shell:
             return 0
 
         status = self.status
-        self._attempt(run)
+        self._traced("the agent's own turn", run)
         self._state.status = status
 
     def is_incomplete(self, text: str) -> bool:
@@ -170,6 +177,35 @@ class Shell:
     def variable(self, name: str) -> Value:
         """A variable's value, wherever it came from; None if it is not set."""
         return self._state.variables.slot(name).plain_value
+
+    @property
+    def functions(self) -> Mapping[str, FunctionDefinition]:
+        return self._state.functions
+
+    def slots(self) -> dict[str, Slot]:
+        return self._state.variables.slots()
+
+    def known_variable(self, name: str) -> Value:
+        """As `variable`, but None for a file's binding that has not been built: building it may run something."""
+        value = self._state.last_result if name == "_" else self._state.variables.slot(name).known_value
+        return None if isinstance(value, Array | TextStream) else value
+
+    def variable_type(self, name: str) -> str | None:
+        """None for plain text, which may stand for anything, and where only running could tell."""
+        held = self._state.last_result if name == "_" else self._state.variables.slot(name).value
+        if (value := self.known_variable(name)) is not None:
+            return None if type(value) is str or value == [] else type_of(value)
+        if isinstance(held, Deferred):
+            return None if held.type == STRING else held.type
+        return STRING if isinstance(held, TextStream) else None
+
+    def check(self, text: str) -> list[DshError]:
+        """The errors of a line that can be found without running it."""
+        from dsh.shell.check import Surroundings, check
+
+        types = {name: found for name in (*self.slots(), "_") if name in text and (found := self.variable_type(name))}
+        surroundings = Surroundings(types, self.functions, self._state.shared.cache_folder)
+        return check(Source("<input>", text), self.ctx.registry, self.ctx.cwd, surroundings)
 
     def set_last_result(self, value: Value) -> None:
         self._state.last_result = value

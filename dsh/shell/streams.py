@@ -6,7 +6,8 @@ import io
 import os
 import re
 import signal
-from typing import BinaryIO
+from collections.abc import Callable, Iterable
+from typing import BinaryIO, TypeAlias
 
 from dsh.schema.errors import DshError
 from dsh.schema.records import Record
@@ -18,11 +19,14 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 _PATCH_LINE = re.compile(r"(?m)^(diff |@@|\+|-).*$")
 _COLOURS = {"diff ": "1", "@@": "36", "+": "32", "-": "31"}
 
+Presenter: TypeAlias = "Callable[[Value | TextStream], Iterable[bytes]]"  # a result as a person would want it
+
 
 class Output:
     """A stream of bytes: the terminal, a pipe or a file."""
 
-    def __init__(self, stream: BinaryIO, name: str, *, json: bool = False) -> None:
+    def __init__(self, stream: BinaryIO, name: str, *, json: bool = False, present: Presenter | None = None) -> None:
+        self._present = present
         self.stream = stream
         self._name = name
         self._json = json
@@ -39,6 +43,9 @@ class Output:
         """Print a statement's result."""
         if self._json:
             self.write(_json_line(result.read() if isinstance(result, TextStream) else result))
+        elif self._present is not None:
+            for chunk in self._present(result):
+                self._write_bytes(chunk)
         elif isinstance(result, TextStream):
             for chunk in result.chunks():
                 self._write_bytes(chunk)
@@ -52,7 +59,7 @@ class Output:
     def show_patch(self, patch: str) -> None:
         patch = self.harmless(patch)
         if self.stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb":
-            patch = _PATCH_LINE.sub(lambda line: f"\x1b[{_COLOURS[line[1]]}m{line[0]}\x1b[0m", patch)
+            patch = coloured_patch(patch)
         self.write(patch)
 
     def end_terminal_line(self) -> None:
@@ -154,6 +161,10 @@ class Input:
                 break
             data += byte
         return bytes(data)
+
+
+def coloured_patch(patch: str) -> str:
+    return _PATCH_LINE.sub(lambda line: f"\x1b[{_COLOURS[line[1]]}m{line[0]}\x1b[0m", patch)
 
 
 def substituted(value: Value) -> Value:

@@ -100,7 +100,8 @@ class UserTerminal:
             cooked[3] = cooked[3] & ~termios.ECHO | termios.ICANON | (termios.ECHO if echo else termios.ECHONL)
             try:
                 termios.tcsetattr(keyboard, termios.TCSAFLUSH, cooked)  # keys typed ahead were not an answer to this
-                self._display.say(self._display.styled("? " + spelled_out(question).replace("\n", "\n  "), "1;33"))
+                mark = "\x1b[7m?\x1b[0m " if self._display.can_redraw else "? "  # no output can be in reverse video
+                self._display.say(mark + self._display.styled(spelled_out(question).replace("\n", "\n  "), "1;33"))
                 yield keyboard
             finally:
                 termios.tcsetattr(keyboard, termios.TCSANOW, settings)

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from dsh.schema.values import encode
+from dsh.ui.terminal_filter import TerminalFilter
 
 STDOUT, STDERR = 1, 2
 
@@ -19,7 +20,8 @@ class Display:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.on_terminal = {descriptor for descriptor in (STDOUT, STDERR) if os.isatty(descriptor)}
         self.can_redraw = STDERR in self.on_terminal and environ.get("TERM", "dumb") != "dumb"
-        self.coloured = self.can_redraw and not environ.get("NO_COLOR")
+        self.has_colour = environ.get("TERM", "dumb") != "dumb" and not environ.get("NO_COLOR")
+        self.coloured = self.can_redraw and self.has_colour  # dsh's own lines, which go to standard error
         self.lock = threading.RLock()
         self.before_writing: Callable[[], None] = lambda: None  # progress folds itself up
         self._above_prompt: Callable[[bytes], None] | None = None
@@ -114,13 +116,18 @@ def write_fully(descriptor: int, data: bytes) -> None:
 
 
 class DisplayStream(io.RawIOBase):
-    """Standard output or error, for the shell to write to."""
+    """Standard output or error, for the shell to write to. On a terminal, what it writes cannot move the cursor."""
 
     def __init__(self, display: Display, descriptor: int) -> None:
         self._display, self._descriptor = display, descriptor
+        self._filter = TerminalFilter(display.has_colour) if self.isatty() else None
 
     def write(self, data: Any) -> int:
-        self._display.write(self._descriptor, bytes(data))
+        if self._filter is None:
+            write_fully(self._descriptor, bytes(data))
+        else:
+            with self._display.lock:
+                self._display.write(self._descriptor, self._filter.feed(bytes(data)))
         return len(data)
 
     def isatty(self) -> bool:

@@ -40,7 +40,10 @@ class ProjectHistory(History):
 
     def flush(self, discard: bool = False) -> None:
         entries, self._held = self._held, []
-        lines = [json.dumps(entry) + "\n" for entry in entries if not discard and not self._is_private(entry)]
+        private = [entry for entry in entries if discard or self._is_private(entry)]
+        if private:  # nor may it come back as a suggestion
+            self._loaded_strings = [entry for entry in self._loaded_strings if entry not in private]
+        lines = [json.dumps(entry) + "\n" for entry in entries if entry not in private]
         if lines:
             with suppress(OSError):  # the shell works without its history
                 os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)

@@ -15,6 +15,8 @@ _LONGEST_LINE = 4096
 _TAIL_LINES = 5
 _RECENT_STEPS = 4
 _FRAME_SECONDS = 0.1
+_NOTICEABLE_SECONDS = 0.05
+_DEEPEST = 6
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _MARKS = {"done": ("✔", "32"), "cached": ("✔", "2"), "failed": ("✘", "31"), "cancelled": ("✘", "33")}
 
@@ -28,6 +30,20 @@ def show_notice(display: Display, event: Event, notes_too: bool) -> None:
 
 def _ending(activity: Activity) -> str:
     return f"{activity.seconds:.1f}s" if activity.outcome in ("done", "running") else activity.outcome
+
+
+def _as_tree(activities: list[Activity]) -> list[tuple[Activity, int]]:
+    """Each with its depth, under its parent if that is among them."""
+    present = set(activities)
+
+    def ancestry(activity: Activity | None) -> list[tuple[float, int]]:
+        line = []
+        while activity in present and activity is not None:
+            line.append((activity.started, id(activity)))
+            activity = activity.parent
+        return line[::-1]
+
+    return [(each, min(len(ancestry(each)) - 1, _DEEPEST)) for each in sorted(activities, key=ancestry)]
 
 
 class PlainProgress:
@@ -66,6 +82,7 @@ class LiveProgress:
         self._running: dict[Activity, bytes] = {}  # each with the end of its output
         self._recent: deque[Activity] = deque(maxlen=_RECENT_STEPS)
         self._outcomes: list[str] = []
+        self._failed: list[Activity] = []
         self._since = 0.0
         self._drawing = False
         display.before_writing = self._fold
@@ -96,14 +113,16 @@ class LiveProgress:
             self._display.show_live("progress", [])
         if activity.kind == "tool":  # what the agent did stays on the screen
             self._outcomes.clear()
+            self._failed.clear()
             self._recent.clear()
             self._display.say(self._line(activity, 0, width=10_000))
         elif activity.kind == "step" and self._display.is_free:
             self._recent.append(activity)
             self._outcomes.append(activity.outcome)
+            self._failed += [activity] * (activity.outcome == "failed")
 
     def _fold(self) -> None:
-        """Replace the finished steps with one line."""
+        """Replace the finished steps with one line. Those that failed stay, above the error that has their output."""
         outcomes, last = self._outcomes, self._recent[-1] if self._recent else None
         if last is None or last.ended is None or self._running:
             return
@@ -111,9 +130,12 @@ class LiveProgress:
         self._recent.clear()
         failed, cached = "failed" in outcomes or "cancelled" in outcomes, outcomes.count("cached")
         summary = f"{len(outcomes)} step{'s' * (len(outcomes) > 1)}" + (f", {cached} cached" if cached else "")
-        self._display.say(
-            self._display.styled(f"{'✘' if failed else '✔'} {summary}, {last.ended - self._since:.2f}s", "2")
-        )
+        failures, self._failed = self._failed[-_RECENT_STEPS:], []
+        width, seconds = self._display.size()[1], last.ended - self._since
+        if failed or cached or seconds >= _NOTICEABLE_SECONDS:
+            self._display.say(self._display.styled(f"{'✘' if failed else '✔'} {summary}, {seconds:.2f}s", "2"))
+        for activity, depth in _as_tree(failures):
+            self._display.say(self._line(activity, depth + 1, width))
 
     def _animate(self) -> None:
         while True:
@@ -128,10 +150,10 @@ class LiveProgress:
         if not self._running:
             return []
         rows, width = self._display.size()
-        lines = [self._line(activity, 0, width) for activity in self._recent]
-        tail_lines = min(_TAIL_LINES, max(0, (rows - 2 - len(lines)) // len(self._running) - 1))
-        for activity, output in self._running.items():
-            depth = int(activity.parent in self._running)
+        lines = []
+        tail_lines = min(_TAIL_LINES, max(0, (rows - 2 - len(self._recent)) // len(self._running) - 1))
+        for activity, depth in _as_tree([*self._recent, *self._running]):
+            output = self._running.get(activity, b"")
             lines.append(self._line(activity, depth, width))
             tail = decode(output).rstrip("\n").split("\n")[-tail_lines:] if output and tail_lines else []
             lines += [
@@ -144,7 +166,7 @@ class LiveProgress:
         mark, colour = _MARKS.get(activity.outcome, spinner)
         ending = _ending(activity)
         if activity.total_bytes and activity.outcome == "running":
-            filled = 10 * activity.done_bytes // activity.total_bytes
+            filled = min(10 * activity.done_bytes // activity.total_bytes, 10)
             sizes = f"{activity.done_bytes / 1e6:.1f}/{activity.total_bytes / 1e6:.1f} MB"
             ending = f"{'█' * filled}{'░' * (10 - filled)} {sizes} {ending}"
         ending = ending if len(ending) + 16 < width else ""

@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import re
+import sys
 from contextlib import suppress
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from prompt_toolkit import PromptSession
-from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
-from prompt_toolkit.filters import has_focus
+from prompt_toolkit.application import get_app_session
+from prompt_toolkit.enums import EditingMode
 from prompt_toolkit.formatted_text import StyleAndTextTuples
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
-from prompt_toolkit.output import ColorDepth
+from prompt_toolkit.output import create_output
+from prompt_toolkit.output.plain_text import PlainTextOutput
+from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.patch_stdout import StdoutProxy
-from prompt_toolkit.styles import Style
+from prompt_toolkit.utils import is_dumb_terminal
 
 import dsh
 from dsh.schema.errors import DshError
 from dsh.shell.shell import Shell
 from dsh.ui.display import Display
+from dsh.ui.editing.editor import Editor
+from dsh.ui.editing.prompt_text import prompt_text
 from dsh.ui.history import ProjectHistory
-from dsh.ui.safe_text import fit
 from dsh.ui.suspension import suspendable
 from dsh.ui.type_ahead import TypeAhead
 
@@ -30,27 +32,33 @@ if TYPE_CHECKING:
     from dsh.agent.session import PromptSession as PromptAgent
 
 _NUDGE_POLL_SECONDS = 0.05
-_STYLE = {
-    "folder": "ansiblue bold",
-    "agent": "ansimagenta bold",
-    "jobs": "ansiyellow",
-    "failed": "ansired",
-    "mark": "ansigreen",
-}
+_LIVE_WORK_POLL_SECONDS = 0.25
 
 
 class _Woken(Exception):
     """A terminal needs the agent, or the user."""
 
 
+def _choose_output() -> None:
+    output = create_output(always_prefer_tty=True)  # results may be going to a file
+    if is_dumb_terminal():
+        output = PlainTextOutput(output.stdout or sys.stdout)
+    elif isinstance(output, Vt100_Output):
+        output.enable_cpr = False  # nothing needs the cursor's place, and a late answer would be echoed
+    get_app_session()._output = output  # a session of our own would be unknown to the threads that print
+
+
 class Repl:
     def __init__(self, shell: Shell, display: Display) -> None:
         self._shell, self._display = shell, display
         self._project: str | None = None
+        self._has_run = False
+        self._prompt: StyleAndTextTuples = []
         self.type_ahead = TypeAhead(display, self._message_in)
         self.agent: PromptAgent | None = None  # once it has been used
 
     def run(self) -> None:
+        _choose_output()
         self._display.say(
             self._display.styled(f"dsh {dsh.__version__}. `.help` shows the way round; Ctrl-D leaves.", "2")
         )
@@ -71,18 +79,7 @@ class Repl:
         session = self._shell.ctx.session
         self._project = self._shell.ctx.project
         self._history = ProjectHistory(session, self._project)
-        self._editor: PromptSession[str] = PromptSession(
-            self._prompt,
-            multiline=True,
-            prompt_continuation=lambda width, line, wrapped: "" if wrapped else "… ".rjust(width),
-            history=self._history,
-            auto_suggest=AutoSuggestFromHistory(),
-            key_bindings=self._keys(),
-            enable_open_in_editor=True,
-            tempfile_suffix=".dsh",
-            style=Style.from_dict(_STYLE),
-            color_depth=None if self._display.coloured else ColorDepth.MONOCHROME,
-        )
+        self._editor = Editor(self._shell, self._display, self._history, lambda: self._prompt, self._code_start)
 
     def _read(self) -> str:
         with StdoutProxy(sleep_between_writes=0.02, raw=True) as above:
@@ -90,12 +87,42 @@ class Repl:
             def show(data: bytes) -> None:
                 above.write(data.decode(errors="replace"))
 
+            session, self._prompt = self._editor.session, self._prompt_now()
+            session.editing_mode = (
+                EditingMode.VI if self._shell.known_variable("DSH_KEYS") == "vi" else EditingMode.EMACS
+            )
+            self._editor.reset()
             with self._display.lent(show):
                 if self.type_ahead.lines:
-                    return self._editor.prompt(default=self.type_ahead.lines.pop(0), accept_default=True)
+                    return session.prompt(default=self.type_ahead.lines.pop(0), accept_default=True)
                 unfinished, self.type_ahead.unfinished = self.type_ahead.unfinished, ""
-                self._editor.app.erase_when_done = False
-                return self._editor.prompt(default=unfinished, pre_run=self._watch_for_nudges)
+                session.app.erase_when_done = False
+                return session.prompt(default=unfinished, pre_run=self._start_watching)
+
+    def _start_watching(self) -> None:
+        self._editor.session.app.create_background_task(self._follow_live_work() if self._has_run else self._warm_up())
+        self._watch_for_nudges()
+
+    async def _warm_up(self) -> None:
+        """What the first key needs is imported once the prompt is on the screen."""
+        for step in (
+            lambda: import_module("dsh.ui.editing.analysis"),
+            self._shell.ctx.registry.types,
+            lambda: self._shell.check("container"),
+        ):
+            await asyncio.sleep(0.01)
+            step()
+
+    async def _follow_live_work(self) -> None:
+        while True:
+            await asyncio.sleep(_LIVE_WORK_POLL_SECONDS)
+            if self._prompt != (now := self._prompt_now()):
+                self._prompt = now
+                self._editor.session.app.invalidate()
+
+    def _prompt_now(self) -> StyleAndTextTuples:
+        model = self.agent.llm.model if self.agent else ""
+        return prompt_text(self._shell, model, self._has_run, self._display.size()[1])
 
     def _watch_for_nudges(self) -> None:
         """The prompt steps aside for the agent's turn, and comes back with the half-typed line."""
@@ -105,10 +132,11 @@ class Repl:
                 while not agent.needs_attention(self._shell.ctx):
                     await asyncio.sleep(_NUDGE_POLL_SECONDS)
                 if not application.is_done:
-                    self.type_ahead.unfinished, application.erase_when_done = self._editor.default_buffer.text, True
+                    self.type_ahead.unfinished, application.erase_when_done = session.default_buffer.text, True
                     application.exit(exception=_Woken())
 
-        application = self._editor.app
+        session = self._editor.session
+        application = session.app
         if self.agent is not None:
             application.create_background_task(watch(self.agent))
 
@@ -118,8 +146,16 @@ class Repl:
             return text[2:]
         return text if self._shell.prompt_mode and not re.match(r"!|>\s*$|\.[a-z]+(\s|$)", text) else None
 
+    def _code_start(self, text: str) -> int | None:
+        """None if it is all for the agent."""
+        if not self._shell.prompt_mode:
+            return 0
+        if text.startswith("!"):
+            return 1
+        return 0 if self._message_in(text) is None or re.fullmatch(r"\.[a-z]*", text) else None
+
     def _enter(self, text: str) -> None:
-        shell = self._shell
+        shell, self._has_run = self._shell, True
         try:
             if not text.strip():
                 return
@@ -132,32 +168,3 @@ class Repl:
                     shell.run_line(text.removeprefix("!") if shell.prompt_mode else text)
         finally:
             self._history.flush(discard=shell.last_line_was_private)
-
-    def _prompt(self) -> StyleAndTextTuples:
-        shell = self._shell
-        parts: StyleAndTextTuples = [("class:folder", fit(os.path.basename(shell.ctx.cwd) or "/", 24) + " ")]
-        if shell.prompt_mode:
-            parts.append(("class:agent", "agent "))
-        if jobs := shell.running_jobs:
-            parts.append(("class:jobs", f"{jobs} job{'s' * (jobs > 1)} "))
-        return [*parts, ("class:failed" if shell.status else "class:mark", "❯ ")]
-
-    def _keys(self) -> KeyBindings:
-        keys, shell = KeyBindings(), self._shell
-        editing = has_focus("DEFAULT_BUFFER")
-
-        @keys.add("enter", filter=editing)
-        @keys.add("c-j", filter=editing)
-        def accept(event: KeyPressEvent) -> None:
-            text = event.current_buffer.text
-            code = text if not shell.prompt_mode else text[1:] if text.startswith("!") else ""
-            if code.strip() not in ("", ">", "!") and shell.is_incomplete(code):
-                event.current_buffer.insert_text("\n")
-            else:
-                event.current_buffer.validate_and_handle()
-
-        @keys.add("escape", "enter", filter=editing)
-        def new_line(event: KeyPressEvent) -> None:
-            event.current_buffer.insert_text("\n")
-
-        return keys

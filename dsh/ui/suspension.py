@@ -6,12 +6,13 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dsh.objects.terminal.handover import Handover
 from dsh.shell.shell import Shell
 
 
 @contextmanager
 def suspendable(shell: Shell) -> Iterator[None]:
+    from dsh.objects.terminal.handover import Handover
+
     shell.ctx.step_runner = handover = Handover()
     earlier = signal.signal(signal.SIGTSTP, lambda number, frame: handover.request())
     try:

@@ -39,6 +39,19 @@ class Screen:
         return self.lines[self._screen.cursor.y]
 
     @property
+    def below_cursor(self) -> list[str]:
+        return [line for line in self.lines[self._screen.cursor.y + 1 :] if line]
+
+    def cell(self, text: str) -> pyte.screens.Char:
+        """The first character of the text's last place on the screen, with its colours."""
+        row = max(number for number, line in enumerate(self.lines) if text in line)
+        return self._screen.buffer[row][self.lines[row].rindex(text)]
+
+    def cells(self) -> list[list[pyte.screens.Char]]:
+        rows = range(len(self.text.split("\n")))
+        return [[self._screen.buffer[row][column] for column in range(self._screen.columns)] for row in rows]
+
+    @property
     def is_cooked(self) -> bool:
         wanted = termios.ICANON | termios.ECHO | termios.ISIG
         return termios.tcgetattr(self.process.fd)[3] & wanted == wanted

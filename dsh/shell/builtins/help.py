@@ -5,25 +5,37 @@ from __future__ import annotations
 from dsh.schema.values import ROOT, element_type, type_of
 from dsh.shell.builtins import Call, builtin
 from dsh.shell.expansion.fields import Field
+from dsh.shell.streams import Output
 
 
-@builtin(".help", "[NAME [FUNCTION]]", takes_objects=True)
+@builtin(".help", "[NAME [FUNCTION] | --search WORD… | --all]", takes_objects=True)
 def show_help(call: Call) -> None:
     """Describe a builtin, a function or a type.
 
     After a `|`, list the functions of the value before it, or describe one of them: container | .help from
+    --search finds functions and builtins by words in their names and descriptions, and --all lists the first words.
     """
     from dsh.shell import help_pages
 
     registry = call.state.ctx.registry
-    if call.piped is not None:
+    flag, _, word = next(iter(call.texts), "").partition("=")
+    if flag == "--search":
+        if not (words := " ".join([word, *call.texts[1:]]).split()):
+            raise call.misuse("`--search` needs a word")
+        piped = None if call.piped is None else type_of(call.piped)
+        lines = help_pages.search(registry, words, piped and (element_type(piped) or piped))
+    elif flag.startswith("--") and (call.texts != ["--all"] or call.piped is not None):
+        raise call.misuse("`--all` stands alone" if flag == "--all" else f"`.help` has no flag `{flag}`")
+    elif flag == "--all":
+        lines = help_pages.first_words(registry)
+    elif call.piped is not None:
         type_name = type_of(call.piped)
         lines = help_pages.about_type(registry, element_type(type_name) or type_name, *call.at_most(1))
     elif names := call.at_most(2):
         lines = help_pages.about(call.state, *names)
     else:
-        lines = help_pages.overview(registry)
-    call.print_lines(lines)
+        lines = help_pages.tour(registry)
+    _print_page(call, lines)
 
 
 @builtin(".types")
@@ -32,7 +44,7 @@ def list_types(call: Call) -> None:
     from dsh.shell.help_pages import table
 
     call.at_most(0)
-    call.print_lines(table({name: info.description for name, info in call.state.ctx.registry.types().items()}))
+    _print_page(call, table({name: info.description for name, info in call.state.ctx.registry.types().items()}))
 
 
 @builtin(".core .stdlib", "[FUNCTION [ARGUMENT…]]")
@@ -43,6 +55,15 @@ def core(call: Call) -> int:
 
     fields = [word for word in call.words if isinstance(word, Field)]
     if not fields:
-        call.print_lines(function_table(call.state.ctx.session.registry, ROOT))
+        _print_page(call, function_table(call.state.ctx.session.registry, ROOT))
         return 0
     return call.shell.deliver(call_function(call.state, None, fields[0].text, fields[1:], call.span, None))
+
+
+def _print_page(call: Call, lines: list[str]) -> None:
+    from shutil import get_terminal_size
+
+    from dsh.shell.help_pages import wrapped
+
+    on_terminal = isinstance(sink := call.state.stdout, Output) and sink.stream.isatty()
+    call.print_lines(wrapped(lines, get_terminal_size().columns) if on_terminal else lines)

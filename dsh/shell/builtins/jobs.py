@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from dsh.schema.context import Context
 from dsh.schema.errors import DshError
 from dsh.shell.builtins import Call, builtin
 from dsh.shell.jobs import Job
+
+if TYPE_CHECKING:
+    from dsh.objects.service.running import RunningService
+    from dsh.objects.terminal.live import LiveTerminal
 
 
 @builtin(".wait", "[ID…]")
@@ -49,12 +55,38 @@ def kill(call: Call) -> None:
 
 @builtin(".jobs")
 def list_jobs(call: Call) -> None:
-    """List the jobs that have not been waited for, and the terminals. `find-terminal 2` gives terminal t2."""
+    """List the jobs that have not been waited for, the terminals and the running services.
+
+    `find-terminal 2` gives terminal t2.
+    """
     call.at_most(0)
     mask = call.state.ctx.session.masker.mask
     jobs = [job for job in call.state.jobs.values() if not job.collected]
     call.print_lines([f"[{job.number}] {_condition(job):11} {mask(job.text)}" for job in jobs])
     call.print_lines(_terminal_lines(call.state.ctx))
+    call.print_lines([mask(_service_line(call.state.ctx, each)) for each in running_services(call.state.ctx)])
+
+
+def running_services(ctx: Context) -> list[RunningService]:
+    from dsh.objects.service.roster import Roster
+
+    return ctx.session.part(Roster).running() if ctx.session.has_part(Roster) else []
+
+
+def running_terminals(ctx: Context) -> list[LiveTerminal]:
+    from dsh.objects.terminal.live import Terminals
+
+    return [live for live in ctx.session.part(Terminals).all() if not live.ended]
+
+
+def _service_line(ctx: Context, running: RunningService) -> str:
+    service = running.service
+    ports = running.frontends or [port.port for port in service.ports]
+    name = ctx.bindings.name_of(service.recipe) if ctx.bindings else None
+    remarks = [f"${name}"] * bool(name) + [f"port {port}" for port in ports]
+    remarks += [f"the {service.author[0]}'s"] * (service.author[0] != "user")
+    condition = "running" if running.ready else "starting"
+    return f"[service] {condition:11} {running.title}" + f"  ({', '.join(remarks)})" * bool(remarks)
 
 
 def _terminal_lines(ctx: Context) -> list[str]:

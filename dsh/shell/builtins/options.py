@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dsh.shell.builtins import Call, builtin
 from dsh.shell.state import OPTION_LETTERS, OPTIONS
+from dsh.shell.variables import SHELL
 
 
 @builtin("_set", "[-efuxC|+efuxC] [-o NAME|+o NAME] [--] [ARGUMENT…]")
@@ -12,6 +13,7 @@ def set_options(call: Call) -> None:
 
     The options are errexit (e), noglob (f), nounset (u), xtrace (x), noclobber (C) and pipefail.
     A script starts with errexit, nounset and pipefail on. `set -o` shows them.
+    `-o vi` and `-o emacs` choose the prompt's keys.
     """
     state, texts, taken = call.state, call.texts, 0
     if texts in ([], ["-o"], ["+o"]):
@@ -25,6 +27,9 @@ def set_options(call: Call) -> None:
             name = OPTION_LETTERS.get(letter, word[0] + letter)
             if letter == "o" and taken < len(texts):
                 name, taken = texts[taken], taken + 1
+            if name in ("vi", "emacs"):
+                state.variables.set("DSH_KEYS", "vi" if (name == "vi") == (word[0] == "-") else "emacs", SHELL)
+                continue
             if name not in OPTIONS:
                 raise call.misuse(f"dsh has no option `{name}`")
             state.options = state.options | {name} if word[0] == "-" else state.options - {name}

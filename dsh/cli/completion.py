@@ -1,0 +1,110 @@
+"""Completion of the dsh command in other shells, made from the table of options."""
+
+from __future__ import annotations
+
+import re
+from shlex import quote
+
+from dsh.cli.options import OPTIONS, SUBCOMMANDS, Option
+from dsh.schema.effects import GRANTS
+
+_PATHS = {"FILE": "file", "DIR": "folder", "MODULE": "folder"}
+
+
+def _flags(option: Option) -> list[str]:
+    return [f"-{option.letter}"] * bool(option.letter) + [f"--{option.name}"]
+
+
+def _words(usage: str) -> list[str]:
+    """The fixed words that a usage offers."""
+    return list(GRANTS) if usage.startswith("EFFECT") else re.findall(r"[a-z][a-z-]*", usage)
+
+
+def _path_kind(usage: str) -> str:
+    return next((kind for name, kind in _PATHS.items() if name in usage), "")
+
+
+def bash() -> str:
+    def offer(usage: str) -> str:
+        paths = {"file": "-f", "folder": "-d", "": ""}[_path_kind(usage)]
+        return f"what=({paths} -W {quote(' '.join(_words(usage)))})"
+
+    valued = [option for option in OPTIONS if option.value]
+    values = "\n".join(f"        {'|'.join(_flags(option))}) {offer(option.value)} ;;" for option in valued)
+    subcommands = "\n".join(f"            {name}) {offer(usage)} ;;" for name, (usage, _) in SUBCOMMANDS.items())
+    return f"""\
+_dsh() {{
+    local word=${{COMP_WORDS[COMP_CWORD]}} before=${{COMP_WORDS[COMP_CWORD-1]}} first= i what
+    if [[ $word == = ]]; then word=; elif [[ $before == = ]]; then before=${{COMP_WORDS[COMP_CWORD-2]}}; fi
+    for ((i = 1; i < COMP_CWORD; i++)); do
+        case ${{COMP_WORDS[i]}} in
+            {"|".join(flag for option in valued for flag in _flags(option))})
+                [[ ${{COMP_WORDS[++i]}} == = ]] && ((i++)) ;;
+            =) ((i++)) ;;
+            -*) ;;
+            *) first=${{COMP_WORDS[i]}}; break ;;
+        esac
+    done
+    case $before in
+{values}
+        *) case $first in
+            '') what=(-f -W {quote(" ".join(SUBCOMMANDS))}) ;;
+{subcommands}
+            *) what=(-f) ;;
+        esac
+        [[ $word == -* ]] && what=(-W {quote(" ".join(f"--{option.name}" for option in OPTIONS))}) ;;
+    esac
+    mapfile -t COMPREPLY < <(compgen "${{what[@]}}" -- "$word")
+}}
+complete -o filenames -F _dsh dsh
+"""
+
+
+def zsh() -> str:
+    def offer(usage: str) -> str:
+        paths = {"file": "_files", "folder": "_files -/", "": ""}[_path_kind(usage)]
+        return paths or (f"compadd {' '.join(_words(usage))}" if _words(usage) else "_nothing")
+
+    def specification(option: Option, flag: str) -> str:
+        meaning = re.sub(r"[\[\]:\\]", r"\\\g<0>", option.meaning)
+        if not option.value:
+            return quote(f"{flag}[{meaning}]")
+        return quote(f"*{flag}{'=' if flag[1] == '-' else '+'}[{meaning}]:{option.value}:{{{offer(option.value)}}}")
+
+    options = " \\\n        ".join(specification(option, flag) for option in OPTIONS for flag in _flags(option))
+    names = " ".join(quote(f"{name}:{meaning}") for name, (_, meaning) in SUBCOMMANDS.items())
+    subcommands = "\n".join(f"        rest:{name}) {offer(usage)} ;;" for name, (usage, _) in SUBCOMMANDS.items())
+    return f"""\
+#compdef dsh
+_dsh() {{
+    local context state state_descr line subcommands=({names})
+    typeset -A opt_args
+    _arguments -s {options} \\
+        '1: :->first' '*: :->rest' && return
+    case $state:$line[1] in
+        first:*) _describe subcommand subcommands; _files ;;
+{subcommands}
+        rest:*) _files ;;
+    esac
+}}
+if [[ $funcstack[1] == _dsh ]]; then _dsh "$@"; else compdef _dsh dsh; fi
+"""
+
+
+def fish() -> str:
+    def offer(usage: str) -> str:
+        if (kind := _path_kind(usage)) == "file":
+            return "-F"
+        return f"-f -a {quote('(__fish_complete_directories)' if kind else ' '.join(_words(usage)))}"
+
+    lines = []
+    for option in OPTIONS:
+        flags = f"-s {option.letter} " * bool(option.letter) + f"-l {option.name}"
+        lines.append(f"{flags} -d {quote(option.meaning)}" + f" -r {offer(option.value)}" * bool(option.value))
+    for name, (usage, meaning) in SUBCOMMANDS.items():
+        lines.append(f"-n 'not __fish_seen_subcommand_from {' '.join(SUBCOMMANDS)}' -a {name} -d {quote(meaning)}")
+        lines.append(f"-n '__fish_seen_subcommand_from {name}' {offer(usage)}")
+    return "".join(f"complete -c dsh {line}\n" for line in lines)
+
+
+SCRIPTS = {"bash": bash, "zsh": zsh, "fish": fish}

@@ -1,0 +1,168 @@
+"""The files of a Container or Directory, as far as they are known without running anything."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from dsh.engine.client import Engine
+from dsh.engine.files.entries import DIRECTORY, SYMLINK, Entry
+from dsh.engine.files.paths import PathError, locate
+from dsh.engine.files.trees import Trees
+from dsh.engine.registry import platforms
+from dsh.engine.registry.reference import DOCKER_HUB, Reference
+from dsh.engine.requests import Image, image_key
+from dsh.objects.container.editor import ContainerEditor
+from dsh.objects.container.state import Container
+from dsh.objects.directory.state import Directory
+from dsh.schema.context import Context
+from dsh.schema.convert import host_path, read_scalar
+from dsh.schema.declare import Function
+from dsh.schema.errors import DshError
+from dsh.schema.records import Record
+from dsh.schema.values import STRING, Value, element_type
+from dsh.ui.editing.inference import Inference, place_after
+from dsh.ui.editing.outline import Stage, Word
+
+_PULLED = """SELECT DISTINCT json_extract(result, '$[0]') FROM results WHERE result GLOB '["[a-z0-9[]*@sha*'"""
+
+
+class Files(NamedTuple):
+    read: Callable[[str, str], dict[str, bool]]  # a folder's names with a prefix, and whether each is a folder
+    root: str = "/"
+    workdir: str = "/"
+    search_path: str = ""
+
+    def absolute(self, path: str) -> str:
+        return "/" + posixpath.normpath(posixpath.join("/", self.workdir, path)).lstrip("/")
+
+    def names(self, folder: str, prefix: str) -> dict[str, bool]:
+        return self.read(self.root.rstrip("/") + self.absolute(folder), prefix)
+
+
+def host_files(workdir: str, root: str = "/") -> Files:
+    def read(folder: str, prefix: str) -> dict[str, bool]:
+        with suppress(OSError, ValueError), os.scandir(folder) as entries:
+            return {entry.name: os.path.isdir(entry) for entry in entries if entry.name.startswith(prefix)}
+        return {}
+
+    return Files(read, root, workdir)
+
+
+def local_images(ctx: Context) -> list[str]:
+    """Those that `from` would not pull, as one would type them."""
+    names = set()
+    for (pinned,) in ctx.session.part(Engine).store.rows(_PULLED):
+        with suppress(DshError):
+            reference = Reference.parse(str(pinned))._replace(digest="")
+            if reference.tag and _stored_image(ctx, str(reference), platforms.current()):
+                name = str(reference).removeprefix(f"{DOCKER_HUB}/library/").removeprefix(f"{DOCKER_HUB}/")
+                names.add(name.removesuffix(":latest"))
+    return sorted(names)
+
+
+def piped_files(inference: Inference, stage: Stage) -> Files | None:
+    """What is not built yet is taken to hold the files of the last value before it that is."""
+    ctx, later = inference.shell.ctx, []
+    record = _record(inference, stage.previous)
+    while record is not None and (files := _known_files(ctx, record)) is None:
+        if record.function.name == "from":
+            return None
+        later.append(record)
+        record = record.receiver
+    if record is None or files is None:
+        return None
+    for call in reversed(later):
+        path = files.absolute(str(call.arguments.get("path", "")))
+        if call.function.name == "with-workdir":
+            files = files._replace(workdir=path)
+        elif call.function.name in ("directory", "rootfs"):
+            files = Files(files.read, files.root.rstrip("/") + (path if call.arguments else "/"))
+        elif call.receiver is None or call.type != call.receiver.type:
+            return None
+    return files
+
+
+def _known_files(ctx: Context, record: Record) -> Files | None:
+    known = ctx.session.evaluator.known(record)
+    if isinstance(known, Directory):
+        return Files(partial(_read_tree, ctx.session.part(Engine).trees, known.root))
+    if isinstance(known, Container):
+        editor = ContainerEditor(ctx, known)
+        return Files(partial(_read_tree, editor.trees, editor.root), "/", known.workdir, known.env.get("PATH", ""))
+    if repr(record.function) == "Host.directory" and "path" in record.arguments:
+        return host_files("/", str(record.arguments["path"]))
+    if repr(record.function) == "Container.from" and "address" in record.arguments:
+        platform = record.receiver and record.receiver.arguments.get("platform")
+        if image := _stored_image(ctx, str(record.arguments["address"]), str(platform or platforms.current())):
+            config = image.config.get("config") or {}
+            search_path = next((each[5:] for each in config.get("Env") or () if each.startswith("PATH=")), "")
+            read = partial(_read_tree, ctx.session.part(Engine).trees, image.root.root)
+            return Files(read, "/", config.get("WorkingDir") or "/", search_path)
+    return None
+
+
+def _stored_image(ctx: Context, address: str, platform: str) -> Image | None:
+    key = image_key(str(Reference.parse(address)), platform, ctx.session.environ.get("DSH_REGISTRY_MIRROR", ""))
+    known = ctx.session.part(Engine).store.result(key)
+    return Image.from_data(known) if known else None
+
+
+def _read_tree(trees: Trees, root: Entry, folder: str, prefix: str) -> dict[str, bool]:
+    def is_folder(name: str, entry: Entry | None) -> bool:
+        if entry is not None and entry.kind == SYMLINK:
+            with suppress(PathError):
+                entry = locate(trees, root, f"{folder}/{name}").entry
+        return entry is not None and entry.kind == DIRECTORY
+
+    entries = trees.list(locate(trees, root, folder).entry)
+    return {name: is_folder(name, entry) for name, entry in entries.items() if name.startswith(prefix)}
+
+
+def _record(inference: Inference, last: Stage | None) -> Record | None:
+    """The record that running these stages would make. `Context.build` is avoided: it may ask or load."""
+    stages = []
+    while last is not None:
+        stages.append(last)
+        last = last.previous
+    record: Record | None = None
+    for stage in reversed(stages):
+        if function := inference.function(stage):
+            record = _call(inference, function, record, stage)
+        elif stage.words and isinstance(value := _value(inference, stage.words[0]), Record):
+            record = value
+        else:
+            return None
+    return record
+
+
+def _call(inference: Inference, function: Function, receiver: Record | None, stage: Stage) -> Record:
+    ctx, arguments, exact = inference.shell.ctx, {}, True
+    given = place_after(function, stage.words[1:]).given
+    for name, parameter in function.parameters.items():
+        values = [_value(inference, word) for word in given.get(name, ())]
+        if name in given and (not values or None in values):
+            exact = False
+        elif values:
+            if parameter.role == "HostPath":
+                values = [host_path(ctx, str(values[0]))]
+            elif parameter.type != STRING and isinstance(values[0], str) and not element_type(parameter.type):
+                values = [read_scalar(ctx.registry, values[0], parameter.type)]
+            arguments[name] = values if element_type(parameter.type) else values[0]
+    return Record(function, receiver, arguments, ctx.caller, None, ctx.project, nonce="" if exact else "unknown")
+
+
+def _value(inference: Inference, word: Word) -> Value:
+    expansion = word.only_expansion
+    if isinstance(expansion, Stage):
+        return _record(inference, expansion)
+    if not expansion:
+        return word.constant
+    assigned = inference.outline.assignments.get(expansion)
+    if assigned is not None and assigned.end < word.start:
+        return _value(inference, assigned)
+    return inference.shell.known_variable(expansion)

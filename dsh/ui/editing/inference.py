@@ -1,0 +1,123 @@
+"""What each stage of a half-typed line calls and gives, from the declarations and the shell's variables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dsh.schema.declare import Function, Parameter
+from dsh.schema.values import ANY, BOOLEAN, ROOT, element_type, list_of
+from dsh.shell.builtins import Builtin, find_builtin
+from dsh.shell.pipelines import NAME_SPACES
+from dsh.shell.shell import Shell
+from dsh.ui.editing.outline import Outline, Stage, Word
+
+_DEEPEST = 12  # variables and shell functions may be defined by each other
+
+
+class Place(NamedTuple):
+    """Where the next word of a call would go."""
+
+    parameter: Parameter | None
+    flags: list[Parameter]  # those that may stand there
+    given: dict[str, list[Word]]
+    in_list: bool = False
+
+
+class Inference:
+    def __init__(self, shell: Shell, outline: Outline, depth: int = 0) -> None:
+        self.shell, self.outline, self._depth = shell, outline, depth
+        self.registry = shell.ctx.registry
+        self._results: dict[Stage, str | None] = {}
+
+    def piped_type(self, stage: Stage) -> str | None:
+        """ROOT for a first stage; None if it cannot be known."""
+        earlier: list[Stage] = []
+        while (previous := (earlier[-1] if earlier else stage).previous) and previous not in self._results:
+            earlier.append(previous)
+        for each in reversed(earlier):
+            self.result_type(each)
+        return ROOT if stage.previous is None else self._results[stage.previous]
+
+    def result_type(self, stage: Stage) -> str | None:
+        if stage not in self._results:
+            self._results[stage] = None
+            self._results[stage] = self._result(stage) if stage.is_call and stage.words else None
+        return self._results[stage]
+
+    def _result(self, stage: Stage) -> str | None:
+        name, piped = stage.words[0].constant, self.piped_type(stage)
+        if name is None:
+            return self.word_type(stage.words[0]) if piped == ROOT else None
+        if name in NAME_SPACES and len(stage.words) == 1:
+            return ROOT
+        if piped == ROOT and name in self.shell.functions and self._depth < _DEEPEST:
+            source, start, end = self.shell.functions[name].body.span
+            body = Inference(self.shell, Outline(source.text[start:end]), self._depth + 1)
+            return body.result_type(last) if (last := body.outline.last_stage) else None
+        function = self.function(stage)
+        if function is None or function.returns == ANY:
+            return None
+        each = element_type(function.returns) or function.returns
+        return list_of(each) if element_type(piped or "") else function.returns
+
+    def word_type(self, word: Word) -> str | None:
+        expansion = word.only_expansion
+        if isinstance(expansion, Stage):
+            return self.result_type(expansion)
+        return self.variable_type(expansion, word.start) if expansion else None
+
+    def variable_type(self, name: str, position: int) -> str | None:
+        assigned = self.outline.assignments.get(name)
+        if assigned is None or assigned.start <= position <= assigned.end:
+            return self.shell.variable_type(name)
+        return self.word_type(assigned) if assigned.end < position else None
+
+    def function(self, stage: Stage) -> Function | None:
+        piped = self.piped_type(stage)
+        if piped is None or not stage.is_call or not stage.words or not (name := stage.words[0].constant):
+            return None
+        if piped != ROOT:
+            return self.registry.function(element_type(piped) or piped, name)
+        if stage.previous is not None:
+            return self.registry.core_first().function(ROOT, name)
+        return None if self.is_shell_function(name) else self.registry.first_word(name)
+
+    def builtin(self, stage: Stage) -> Builtin | None:
+        name = stage.words[0].constant if stage.is_call and stage.words else None
+        return find_builtin(name) if name and not self.function(stage) and not self.is_shell_function(name) else None
+
+    def is_shell_function(self, name: str) -> bool:
+        return name in self.shell.functions or name in self.outline.functions
+
+
+def place_after(function: Function, words: Sequence[Word]) -> Place:
+    """Follows `bind_arguments`, but takes any words."""
+    given: dict[str, list[Word]] = {}
+    awaited, flags_ended, in_list = None, False, False
+    for word in words:
+        name, equals, _ = word.text.partition("=")
+        flag = function.parameters.get(name[2:]) if name.startswith("--") and not flags_ended else None
+        if awaited is not None:
+            given[awaited.name].append(word)
+            awaited = None
+        elif word.constant == "--" and not flags_ended:
+            flags_ended = True
+        elif flag is not None and not (in_list and (flag.added or flag.positional)):
+            given.setdefault(flag.name, [])
+            awaited = None if equals or flag.type == BOOLEAN else flag
+        elif positional := _next_positional(function, given):
+            given.setdefault(positional.name, []).append(word)
+            in_list = positional is function.word_list
+    flags = [
+        each
+        for each in function.parameters.values()
+        if not (each.positional or flags_ended or awaited or (in_list and each.added))
+        and (each.name not in given or element_type(each.type))
+    ]
+    return Place(awaited or _next_positional(function, given), flags, given, in_list)
+
+
+def _next_positional(function: Function, given: dict[str, list[Word]]) -> Parameter | None:
+    final_list = [each for each in function.positionals[-1:] if element_type(each.type)]
+    return next(iter([each for each in function.positionals if each.name not in given] or final_list), None)

@@ -1,0 +1,83 @@
+"""The lines under a Container, a Directory or a Changeset on a terminal. They come from the store alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from dsh.engine.client import Engine
+from dsh.engine.files.entries import DIRECTORY, FILE, SYMLINK
+from dsh.schema.context import Context
+from dsh.schema.values import decode
+from dsh.shell.streams import coloured_patch
+from dsh.syntax.quoting import quote
+from dsh.ui.safe_text import fit, last_drawn, spelled_out
+from dsh.ui.tables import dim, one_line, size_text, table
+
+if TYPE_CHECKING:
+    from dsh.objects.changeset.state import Changeset
+    from dsh.objects.container.state import Container
+    from dsh.objects.directory.state import Directory
+
+_MOST_ENTRIES = 20
+_MOST_PATCH_LINES = 400
+_OUTPUT_LINES = 5
+_MOST_READ = 1 << 20
+_BINARY_HUNKS = re.compile(r"(?m)^GIT binary patch\n(?:(?!diff --git ).*\n)*")
+
+
+def _container(ctx: Context, container: Container, width: int) -> list[str]:
+    mask = ctx.session.masker.mask
+    facts = {
+        "image": f"{container.image.partition('@')[0]}  {container.platform}".strip(),
+        "workdir": container.workdir,
+        "user": container.user,
+        "command": " ".join(map(quote, (*container.entrypoint, *container.default_args))),
+        "ports": ", ".join(container.ports),
+        "mounts": ", ".join(f"{mount.path} ({mount.kind})" for mount in container.mounts if not mount.hidden),
+        "secrets": ", ".join(container.secret_env),
+        "services": ", ".join(container.services),
+        "status": str(container.status or ""),
+    }
+    lines = table([["", name, one_line(mask(text))] for name, text in facts.items() if text], width, dimmed=1)
+    size = container.output.stdout_size + container.output.stderr_size if container.output else 0
+    if size > _MOST_READ:
+        lines.append(dim(fit(f"  its last command wrote {size_text(size)}: `$_ | stdout` prints it", width - 1)))
+    elif size and container.output:
+        output = mask(decode(b"".join(ctx.session.part(Engine).interleaved(container.output)))).rstrip("\n").split("\n")
+        if earlier := len(output[:-_OUTPUT_LINES]):
+            lines.append(dim(fit(f"  │ … {earlier} more: `$_ | combined-output` prints all", width - 1)))
+        lines += [f"  {dim('│')} {fit(last_drawn(line), width - 5)}" for line in output[-_OUTPUT_LINES:]]
+    return lines
+
+
+def _directory(ctx: Context, directory: Directory, width: int) -> list[str]:
+    tree = ctx.session.part(Engine).trees.list(directory.root)
+    rows = []
+    for name in sorted(tree, key=lambda name: (tree[name].kind != DIRECTORY, name))[:_MOST_ENTRIES]:
+        entry = tree[name]
+        shown = name + {DIRECTORY: "/", SYMLINK: f" -> {entry.ref}"}.get(entry.kind, "")
+        size = size_text(entry.size) if entry.kind == FILE else ""
+        rows.append(["", one_line(ctx.session.masker.mask(shown)), size.rjust(8) if size else ""])
+    rest = f"  … {len(tree) - len(rows)} more: `$_ | entries` lists all" if len(tree) > len(rows) else ""
+    return [*table(rows, width), *[dim(rest or "  (empty)")] * bool(rest or not tree)]
+
+
+def _changeset(ctx: Context, changeset: Changeset, width: int) -> list[str]:
+    from dsh.engine.files.patches import patch_text
+    from dsh.objects.changeset.state import changes_of
+
+    patch = ctx.session.masker.mask(patch_text(ctx.session.part(Engine).blobs, changes_of(ctx, changeset)))
+    lines = _BINARY_HUNKS.sub("Binary content differs.\n", patch).split("\n")[:-1]
+    shown = [coloured_patch(spelled_out(line)) for line in lines[:_MOST_PATCH_LINES]]
+    if len(lines) > len(shown):
+        shown.append(dim(f"… {len(lines) - len(shown)} more lines: `$_ | as-patch | contents` prints all"))
+    return shown or [dim("  (no changes to any file)")]
+
+
+SUMMARIES: dict[str, Callable[[Context, Any, int], list[str]]] = {
+    "Container": _container,
+    "Directory": _directory,
+    "Changeset": _changeset,
+}
