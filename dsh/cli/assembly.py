@@ -6,12 +6,12 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, BinaryIO, cast
 
 import dsh.agent.builtins  # they declare themselves
 import dsh.objects
 from dsh.cli.options import CommandLine
 from dsh.cli.settings import read_settings, starting_folder
+from dsh.hints import TYPE_CHECKING, BinaryIO, cast
 from dsh.schema.context import Context, Session
 from dsh.schema.errors import UsageError
 from dsh.schema.registry import Registry

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from dsh.engine.client import Engine
 from dsh.engine.store import key_of
+from dsh.hints import Any
 from dsh.modules.bridge import ModuleObject, leaves
 from dsh.modules.module import Module
 from dsh.schema import effects

@@ -136,6 +136,7 @@ class Interpreter:
             self._evaluate(capture.objects())
         for item in earlier:
             self._pass_on(item)
+        del inner.expander  # a cycle, which would hold its copy of every variable until the next collection
         return status, value
 
     def run_trap(self, event: str) -> None:

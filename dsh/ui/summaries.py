@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
 
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import DIRECTORY, FILE, SYMLINK
+from dsh.hints import TYPE_CHECKING, Any
 from dsh.schema.context import Context
 from dsh.schema.values import decode
 from dsh.shell.streams import coloured_patch

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from dsh.agent.messages import Message, Reply, ToolCall, ToolResult, UserMessage
 from dsh.agent.providers.replies import Json
@@ -28,11 +29,13 @@ def turns(messages: Sequence[Message], source: str) -> list[Turn]:
                 result.append(UserMessage("Go on."))
             waiting = [(call.id, _portable(call, message.source == source, used_ids)) for call in message.calls]
             text = message.text if message.calls or message.text.strip() else BLANK
-            result.append(message._replace(text=text, calls=tuple(call for _, call in waiting)))
+            calls = tuple([call for _, call in waiting])
+            is_fit = (text, calls) == (message.text, message.calls)
+            result.append(message if is_fit else message._replace(text=text, calls=calls))
         else:
             if answered := next((each for each in waiting if each[0] == message.call.id), None):
                 waiting.remove(answered)
-                message = message._replace(call=answered[1])
+                message = message if message.call == answered[1] else message._replace(call=answered[1])
             if result and isinstance(result[-1], list):
                 result[-1].append(message)
             else:
@@ -60,5 +63,10 @@ def _portable(call: ToolCall, is_own: bool, used_ids: set[str]) -> ToolCall:
     while call_id in used_ids or not (is_own or _PORTABLE_ID.fullmatch(call_id)):
         call_id = f"call_dsh{(number := number + 1)}"
     used_ids.add(call_id)
+    return _well_formed(call, call_id)
+
+
+@lru_cache(maxsize=4096)  # every request repeats every earlier call
+def _well_formed(call: ToolCall, call_id: str) -> ToolCall:
     name = re.sub("[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
     return ToolCall(call_id, name, call.arguments if arguments_of(call) else "{}")

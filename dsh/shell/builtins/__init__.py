@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
 
+from dsh.hints import TYPE_CHECKING, NamedTuple
 from dsh.schema.errors import DshError, UsageError
 from dsh.schema.values import Revealed, Value
 from dsh.shell.assignment import Assigned

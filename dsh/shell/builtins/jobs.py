@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from dsh.hints import TYPE_CHECKING
 from dsh.schema.context import Context
 from dsh.schema.errors import DshError
 from dsh.shell.builtins import Call, builtin

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from itertools import groupby
-from typing import NamedTuple
 
+from dsh.hints import NamedTuple
 from dsh.schema.declare import Function, Parameter
 from dsh.schema.errors import DshError
 from dsh.schema.values import ROOT, element_type
