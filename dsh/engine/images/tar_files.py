@@ -6,15 +6,16 @@ import bz2
 import lzma
 import tarfile
 import zlib
+from collections.abc import Iterator
 
 import zstandard
 
-from dsh.engine.files.blobs import CHUNK, Blobs, BlobWriter
+from dsh.engine.files.blobs import Blobs, BlobWriter
 from dsh.engine.files.entries import Entry
 from dsh.engine.files.trees import Trees
 from dsh.engine.images.compression import as_file, compression_of, decompressing
 from dsh.engine.worker.unpacking import Unpacker
-from dsh.hints import IO, Any
+from dsh.hints import Any
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 
@@ -52,13 +53,13 @@ class TarUnpacker(Unpacker):
             return lzma.LZMAFile(source)
         return decompressing(source, compression_of(start))
 
-    def _apply(self, member: tarfile.TarInfo, archive: tarfile.TarFile) -> None:
+    def _apply(self, member: tarfile.TarInfo, content: Iterator[bytes]) -> None:
         member.uid, member.gid = self._owner or (member.uid, member.gid)
-        super()._apply(member, archive)
+        super()._apply(member, content)
 
-    def _stage(self, source: IO[bytes]) -> str:
+    def _stage(self, chunks: Iterator[bytes]) -> str:
         with BlobWriter(self._blobs) as writer:
-            while chunk := source.read(CHUNK):
+            for chunk in chunks:
                 self._cancellation.check()
                 writer.write(chunk)
             return writer.finish()

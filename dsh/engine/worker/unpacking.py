@@ -7,19 +7,19 @@ used as a path here, so nothing in a layer can write outside it.
 from __future__ import annotations
 
 import hashlib
-import io
 import os
 import posixpath
 import tarfile
+from collections.abc import Iterator
 from contextlib import suppress
 
-from dsh.engine.files.blobs import CHUNK
 from dsh.engine.files.edits import transform
 from dsh.engine.files.entries import DIRECTORY, FIFO, FILE, LINKED, SYMLINK, Entry, link_flags, pack_xattrs
 from dsh.engine.files.paths import Parts, PathError, Place, resolve
 from dsh.engine.files.trees import EMPTY, Trees
 from dsh.engine.images.compression import compression_of, damage_errors, decompressing
-from dsh.hints import IO, Any, BinaryIO, Self, cast
+from dsh.engine.images.tar_stream import members
+from dsh.hints import BinaryIO
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 from dsh.schema.values import encode
@@ -27,20 +27,8 @@ from dsh.schema.values import encode
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 _XATTR = "SCHILY.xattr."
 _LONGEST_PATH = 4096
-_LONGEST_HEADER = 1 << 20
 MOST_BYTES, MOST_ENTRIES = 256 << 30, 10_000_000
 _DAMAGE: tuple[type[Exception], ...] = (tarfile.TarError, ValueError, *damage_errors())
-
-
-class _Header(tarfile.TarInfo):
-    """tarfile takes a damaged header for the end of the archive, and would drop the rest without a word."""
-
-    @classmethod
-    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
-        try:
-            return super().fromtarfile(archive)
-        except tarfile.InvalidHeaderError as error:  # type: ignore[attr-defined]
-            raise ValueError(f"an entry's header is damaged ({error})") from error
 
 
 class _Folder:
@@ -99,20 +87,17 @@ class Unpacker:
             raise DshError(f"a layer is not a valid archive: {error}", "Rebuild or push the image again.") from error
 
     def apply_stream(self, stream: BinaryIO) -> Entry:
-        with tarfile.open(fileobj=cast(Any, _Forward(stream)), mode="r:", tarinfo=_Header) as archive:
-            size = count = 0
-            while member := archive.next():
-                self._cancellation.check()
-                size, count = size + max(member.size, 0), count + 1
-                if size > MOST_BYTES or count > MOST_ENTRIES:
-                    message = f"a layer unpacks to more than {MOST_BYTES >> 30} GiB or {MOST_ENTRIES:,} files"
-                    raise DshError(message, "Split it into several layers.")
-                self._apply(member, archive)
-                archive.members.clear()  # type: ignore[attr-defined]
+        size = 0
+        for count, (member, content) in enumerate(members(stream)):
+            self._cancellation.check()
+            if (size := size + max(member.size, 0)) > MOST_BYTES or count >= MOST_ENTRIES:
+                message = f"a layer unpacks to more than {MOST_BYTES >> 30} GiB or {MOST_ENTRIES:,} files"
+                raise DshError(message, "Split it into several layers.")
+            self._apply(member, content)
         root = self._root.freeze()
         return transform(self._trees, root, lambda each: self._regrouped.get(each, each)) if self._regrouped else root
 
-    def _apply(self, member: tarfile.TarInfo, archive: tarfile.TarFile) -> None:
+    def _apply(self, member: tarfile.TarInfo, content: Iterator[bytes]) -> None:
         if max(len(encode(member.name)), len(encode(member.linkname))) >= _LONGEST_PATH:
             raise ValueError("it holds a path that is too long")
         parent, name = posixpath.split(_clean(member.name))
@@ -135,7 +120,7 @@ class Unpacker:
                 del folder.children[name]
             folder.enter(name).entry = _entry(DIRECTORY, member)
         elif member.isreg():
-            digest = self._stage(cast(IO[bytes], archive.extractfile(member)))
+            digest = self._stage(content)
             folder.children[name] = _entry(FILE, member)._replace(size=member.size, ref=digest)
         elif member.islnk() and _clean(member.linkname) not in self._devices:
             folder.children[name] = self._link(member.linkname)
@@ -190,14 +175,18 @@ class Unpacker:
         self._descend(parts[:-1]).children[parts[-1]] = linked
         return linked
 
-    def _stage(self, source: IO[bytes]) -> str:
+    def _stage(self, chunks: Iterator[bytes]) -> str:
         content = hashlib.sha256()
         path = f"{self._staging}/{len(self.staged)}"
-        with open(path, "wb") as target:
-            while chunk := source.read(CHUNK):
+        target = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        try:
+            for chunk in chunks:
                 self._cancellation.check()
                 content.update(chunk)
-                target.write(chunk)
+                while chunk:
+                    chunk = chunk[os.write(target, chunk) :]
+        finally:
+            os.close(target)
         digest = content.hexdigest()
         if self.staged.setdefault(digest, path) != path:
             os.unlink(path)
@@ -216,30 +205,3 @@ def _entry(kind: str, member: tarfile.TarInfo) -> Entry:
         raise ValueError(f"{member.name} has an owner or time that is out of range")
     mtime = int(member.mtime) * 10**9 + round(member.mtime % 1 * 10**6) * 1000
     return Entry(kind, member.mode & 0o7777, member.uid, member.gid, 0, mtime, "", pack_xattrs(xattrs))
-
-
-class _Forward:
-    """A stream that tarfile can treat as a file, since it only skips ahead. Its own stream mode copies far more."""
-
-    def __init__(self, stream: Any) -> None:
-        self._stream = io.BufferedReader(stream, CHUNK)
-        self._position = 0
-
-    def read(self, size: int) -> bytes:
-        if size > max(CHUNK, _LONGEST_HEADER):  # content is read in chunks, so this is a header that claims much
-            raise ValueError("an entry's header is too long")
-        data = self._stream.read(size)
-        self._position += len(data)
-        return data
-
-    def tell(self) -> int:
-        return self._position
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, position: int) -> None:
-        if position < self._position:
-            raise ValueError("its entries overlap")
-        while self._position < position and self.read(min(CHUNK, position - self._position)):
-            pass
