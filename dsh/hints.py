@@ -6,7 +6,7 @@ if TYPE_CHECKING:
 else:
     from collections import _tuplegetter
 
-    Any = BinaryIO = NoReturn = NotRequired = Protocol = TextIO = TypeAlias = object
+    Any = BinaryIO = NoReturn = NotRequired = Protocol = Self = TextIO = TypeAlias = object
 
     class TypedDict:
         def __new__(cls, /, *pairs, **members):
@@ -14,6 +14,9 @@ else:
 
     def TypeVar(name, **bounds):
         return object
+
+    def dataclass_transform(**options):
+        return lambda decorated: decorated
 
     def cast(kind, value):
         return value

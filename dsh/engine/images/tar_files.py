@@ -5,21 +5,18 @@ from __future__ import annotations
 import bz2
 import lzma
 import tarfile
-import zlib
 from collections.abc import Iterator
-
-import zstandard
 
 from dsh.engine.files.blobs import Blobs, BlobWriter
 from dsh.engine.files.entries import Entry
 from dsh.engine.files.trees import Trees
-from dsh.engine.images.compression import as_file, compression_of, decompressing
+from dsh.engine.images.compression import as_file, compression_of, damage_errors, decompressing
 from dsh.engine.worker.unpacking import Unpacker
 from dsh.hints import Any
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 
-_DAMAGE = (tarfile.TarError, OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError)
+_DAMAGE: tuple[type[Exception], ...] = (tarfile.TarError, OSError, lzma.LZMAError, *damage_errors())
 
 
 class TarUnpacker(Unpacker):

@@ -5,16 +5,19 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
-import signal
-import socket
 import struct
 import termios
 
 from dsh.engine.sandbox import linux, restrictions, seccomp
+from dsh.engine.sandbox.links import Link
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
+
     from dsh.engine.sandbox.description import Sandbox
+else:
+    import _signal as signal  # the same, without the time that its enums take
 
 CANNOT_RUN, NOT_FOUND = 126, 127
 SIGNALS = frozenset(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
@@ -32,7 +35,7 @@ class Confinement:
             (deny, pretend): seccomp.program(deny, pretend) for deny in (True, False) for pretend in (True, False)
         }
 
-    def run(self, sandbox: Sandbox, link: socket.socket) -> int:
+    def run(self, sandbox: Sandbox, link: Link) -> int:
         terminal = _open_terminal(sandbox, link)
         os.makedirs(sandbox["workdir"], exist_ok=True)
         os.chdir(sandbox["workdir"])
@@ -78,13 +81,13 @@ class Confinement:
         linux.prctl(linux.SET_DUMPABLE, 0)  # keeps the container out of this process's memory and descriptors
 
 
-def offer_entrance(link: socket.socket, pid: int) -> None:
+def offer_entrance(link: Link, pid: int) -> None:
     """Only once that process has left the host's files behind, since a guest gets whatever it sees."""
-    socket.send_fds(link, [b"C"], [pidfd := os.pidfd_open(pid)])
+    link.tell(b"C", pidfd := os.pidfd_open(pid))
     os.close(pidfd)
 
 
-def _open_terminal(sandbox: Sandbox, link: socket.socket) -> str | None:
+def _open_terminal(sandbox: Sandbox, link: Link) -> str | None:
     if sandbox["terminal"] is None:
         return None
     master = os.open("/dev/pts/ptmx", os.O_RDWR | os.O_NOCTTY)
@@ -97,7 +100,7 @@ def _open_terminal(sandbox: Sandbox, link: socket.socket) -> str | None:
     for number in range(3):
         os.dup2(slave, number)
     os.close(slave)
-    socket.send_fds(link, [b"T"], [master])
+    link.tell(b"T", master)
     os.close(master)
     return path
 
@@ -150,5 +153,5 @@ def exit_status(wait_status: int) -> int:
 
 
 def raise_loopback() -> None:
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+    with Link() as probe:
         fcntl.ioctl(probe, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", 1))

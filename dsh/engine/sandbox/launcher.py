@@ -13,11 +13,11 @@ from __future__ import annotations
 import marshal
 import os
 import select
-import socket
 import sys
 
 from dsh.engine.sandbox import linux, mounts
 from dsh.engine.sandbox.init import Confinement, exit_status, offer_entrance, raise_loopback
+from dsh.engine.sandbox.links import Link
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,11 +28,11 @@ SETUP_FAILED = 125
 
 
 def main() -> None:
-    control = socket.socket(fileno=3)
+    control = Link(fileno=3)
     os.umask(0o022)
     linux.rename_process("dsh-init")
     confinement = Confinement()
-    running: dict[int, tuple[int, socket.socket]] = {}
+    running: dict[int, tuple[int, Link]] = {}
     poller = select.poll()
     poller.register(control, select.POLLIN)
     while True:
@@ -44,10 +44,10 @@ def main() -> None:
                 with link:
                     _tell(link, b"X%d" % exit_status(os.waitpid(pid, 0)[1]))
                 continue
-            request, received, _, _ = socket.recv_fds(control, 64, 2)
+            request, received = control.listen_for(64, 2)
             if not request:
                 return
-            link = socket.socket(fileno=received[0])
+            link = Link(fileno=received[0])
             pid = _fork_container(link, request.decode().split(), received[1:], confinement)
             for place in received[1:]:
                 os.close(place)
@@ -57,7 +57,7 @@ def main() -> None:
                 _tell(link, b"P", pidfd)
 
 
-def _fork_container(link: socket.socket, traits: list[str], places: list[int], confinement: Confinement) -> int:
+def _fork_container(link: Link, traits: list[str], places: list[int], confinement: Confinement) -> int:
     own_network, is_guest = "none" in traits, "guest" in traits
     try:
         namespaces = _NAMESPACES | (linux.NEW_NET if own_network else 0)
@@ -73,7 +73,7 @@ def _fork_container(link: socket.socket, traits: list[str], places: list[int], c
             linux.enter(place, linux.NEW_NET | (_NAMESPACES & ~linux.NEW_PID if is_guest else 0))
         os.closerange(3, link.fileno())
         os.closerange(link.fileno() + 1, 2**31 - 1)
-        link.set_inheritable(False)
+        os.set_inheritable(link.fileno(), False)
         if own_network:
             raise_loopback()
         status = _run_guest(link, confinement) if is_guest else _run_container(link, "builtin" in traits, confinement)
@@ -100,8 +100,8 @@ def _fork_among(container: int) -> int:
         os.close(own)
 
 
-def _receive_description(link: socket.socket) -> Sandbox | None:
-    _, received, _, _ = socket.recv_fds(link, 1, 4)
+def _receive_description(link: Link) -> Sandbox | None:
+    _, received = link.listen_for(1, 4)
     if not received:
         return None
     with open(received[0], "rb") as description:
@@ -112,14 +112,14 @@ def _receive_description(link: socket.socket) -> Sandbox | None:
     return sandbox
 
 
-def _run_guest(link: socket.socket, confinement: Confinement) -> int:
+def _run_guest(link: Link, confinement: Confinement) -> int:
     sandbox = _receive_description(link)
     if sandbox and sandbox["single_id"]:  # or it could not map its own id. It holds nothing of the host's any more.
         linux.prctl(linux.SET_DUMPABLE, 1)
     return confinement.run(sandbox, link) if sandbox else 0
 
 
-def _run_container(link: socket.socket, builtin: bool, confinement: Confinement) -> int:
+def _run_container(link: Link, builtin: bool, confinement: Confinement) -> int:
     mounts.open_stage()
     system = mounts.stage_system() if builtin else {}
     if (sandbox := _receive_description(link)) is None:
@@ -143,13 +143,13 @@ def _run_container(link: socket.socket, builtin: bool, confinement: Confinement)
     return confinement.run(sandbox, link)
 
 
-def _report(link: socket.socket, error: Exception) -> None:
+def _report(link: Link, error: Exception) -> None:
     text = f"{error.filename or 'start'}: {error.strerror}" if isinstance(error, OSError) else str(error)
     _tell(link, b"E" + text.encode("utf-8", "replace")[:2000])
 
 
-def _tell(link: socket.socket, message: bytes, *descriptors: int) -> None:
+def _tell(link: Link, message: bytes, *descriptors: int) -> None:
     try:  # noqa: SIM105 - contextlib would slow the start
-        socket.send_fds(link, [message], descriptors)
+        link.tell(message, *descriptors)
     except OSError:
         pass  # the worker has lost interest

@@ -21,6 +21,7 @@ from dsh.engine.sandbox.init import (
     offer_entrance,
     supervise,
 )
+from dsh.engine.sandbox.links import Link
 from dsh.hints import Any
 
 _BUNDLE = "/proc/1/cwd/" + mounts.STAGE  # short enough for a socket's address, wherever the store is
@@ -34,7 +35,7 @@ _ALL_CAPABILITIES = (
 _OPTIONS = {"runc": ["--rootless=true"], "crun": ["--cgroup-manager=disabled"]}
 
 
-def run(sandbox: Sandbox, link: socket.socket) -> int:
+def run(sandbox: Sandbox, link: Link) -> int:
     name = os.path.basename(sandbox["runtime"])
     if sandbox["single_id"] and (sandbox["uid"] or sandbox["gid"]):
         raise ValueError(f"without subordinate ids, {name} can only run commands as root; unset DSH_RUNTIME")
@@ -59,7 +60,7 @@ def run(sandbox: Sandbox, link: socket.socket) -> int:
         if exit_status(os.waitpid(starter, 0)[1]):
             return _explain_failure(name, f"{stage}/log")
         if sandbox["terminal"]:
-            socket.send_fds(link, [b"T"], socket.recv_fds(console.accept()[0], 4096, 1)[1])
+            link.tell(b"T", *socket.recv_fds(console.accept()[0], 4096, 1)[1])
     with open(f"{stage}/pid") as file:
         pid = int(file.read())
     if sandbox.get("takes_guests"):
