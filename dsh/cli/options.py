@@ -37,6 +37,7 @@ OPTIONS = (
     Option("resume", "", "", "continue the project's last conversation, with its bindings"),
     Option("allow", "", "EFFECT,…", f"what the agent or a module may do unasked: {', '.join(GRANTS)}"),
     Option("name", "", "NAME", "for `dsh init`: the module's name, if not its folder's"),
+    Option("all", "", "", "for `dsh cache prune`: also free what conversations and the `pin` function keep"),
     Option("share", "", "NAME", "for `dsh mcp`: also serve this withheld binding"),
     Option("mod", "m", "MODULE", "load this module, from a path or a git URL, and not the folder's own"),
     Option("no-mod", "M", "", "load no module"),
@@ -45,6 +46,7 @@ OPTIONS = (
 )
 SUBCOMMANDS = {
     "allow": ("[FILE|DIR…]", "show what a project's bindings files reach, and trust them as they are"),
+    "cache": ("[prune [SIZE]|verify]", "show what is stored and why; free it, or check it for damage"),
     "check": ("FILE…", "find errors without running anything"),
     "completion": ("bash|zsh|fish", "print completion for the dsh command, for that shell to load"),
     "doctor": ("", "say what this machine can do, and how to mend what it cannot"),
@@ -54,7 +56,7 @@ SUBCOMMANDS = {
 }
 # Known by name, so that they get a plain answer rather than a guess at a typo.
 _UNSUPPORTED_OPTIONS = (Option("engine", "", "URL", "run containers on another machine"),)
-_UNSUPPORTED_SUBCOMMANDS = ("cache", "worker")
+_UNSUPPORTED_SUBCOMMANDS = ("worker",)
 _SYNONYMS = {("progress", "dots"): "plain", ("progress", "logs"): "plain"}
 
 
@@ -71,6 +73,8 @@ class CommandLine:
             self.arguments = self._read(self.arguments[1:], anywhere=True)
         if self.has("name") and self.subcommand != "init":
             raise UsageError("--name is only for `dsh init`", "Leave it out.")
+        if self.has("all") and self.subcommand != "cache":
+            raise UsageError("--all is only for `dsh cache prune`", "Leave it out.")
         if self.has("mod") and self.has("no-mod"):
             raise UsageError("-m names a module, and -M asks for none", "Give one of the two.")
         if self.has("share") and self.subcommand != "mcp":

@@ -10,6 +10,12 @@ from dsh.schema.errors import DshError, UsageError
 from dsh.syntax.quoting import quote
 
 
+def cache(ctx: Context, command_line: CommandLine) -> int:
+    from dsh.cli.cache import run
+
+    return run(ctx.session, command_line)
+
+
 def check(ctx: Context, command_line: CommandLine) -> int:
     from dsh.cli.main import read_script
     from dsh.shell.check import check as find_errors

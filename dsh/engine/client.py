@@ -10,8 +10,9 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 
+from dsh.engine.caretaker import Caretaker
 from dsh.engine.files.blobs import Blobs
-from dsh.engine.files.entries import Entry
+from dsh.engine.files.entries import HOST, Entry, Snapshot
 from dsh.engine.files.trees import Trees
 from dsh.engine.ids import expected_mapping, find_program
 from dsh.engine.output_log import OutputLog
@@ -46,6 +47,8 @@ class Engine:
         self.blobs = Blobs(self._store, self._scratch)
         self.blobs.read_elsewhere = self._read_in_worker
         self.run_id = os.urandom(8).hex()
+        self.caretaker = Caretaker(session, self._store, self._peer)
+        self.caretaker.open()
 
     @property
     def store(self) -> Store:
@@ -88,9 +91,11 @@ class Engine:
         if activity is not None and activity.inputs is None:
             fresh = "a service stands in for the registry" if via else "" if reuse else "dsh was run with --pull always"
             activity.inputs = {"name": reference, "fresh": fresh or "the image was not in the store"}
-        if reuse and (known := self._store.result(image_key(reference, platform, mirror))):
-            _mark_cached(activity)
-            return Image.from_data(known)
+        if reuse and (known := self._store.result(key := image_key(reference, platform, mirror))):
+            if self._has_layers([(image := Image.from_data(known)).root]):
+                _mark_cached(activity)
+                return image
+            self.caretaker.drop_damaged(key)
         if policy == "never" and not via:
             raise DshError(f"{reference} has not been pulled", "Run once without `--pull never`.")
         parameters = {"reference": reference, "platform": platform, "mirror": mirror, "logins": logins, "reuse": reuse}
@@ -99,7 +104,7 @@ class Engine:
     def forget_image(self, reference: str, platform: str) -> None:
         """The next `pull` asks the registry."""
         key = image_key(reference, platform, self._session.environ.get("DSH_REGISTRY_MIRROR", ""))
-        self._store.rows("DELETE FROM results WHERE key = ?", key)
+        self._store.forget(key)
 
     def import_image(
         self,
@@ -143,9 +148,9 @@ class Engine:
     ) -> Outcome:
         """`secrets` holds the value for each key that the request names."""
         reuse = not self._session.settings.no_cache
-        if reuse and (known := self._store.result(run.key(self._ids, self.runtime))):
+        if known := self._cached(run):
             _mark_cached(activity)
-            return Outcome.from_data(known)
+            return known
         watched = activity is not None and self._session.events.watched
         parameters = self._parameters(run, secrets) | {
             "reuse": reuse,
@@ -161,7 +166,7 @@ class Engine:
         return self._peer().open("run", self._parameters(run, secrets) | options)
 
     def is_cached(self, run: Run) -> bool:
-        return not self._session.settings.no_cache and bool(self._store.result(run.key(self._ids, self.runtime)))
+        return self._cached(run) is not None
 
     def new_log(self) -> OutputLog:
         return OutputLog(self._scratch.new_path)
@@ -194,8 +199,10 @@ class Engine:
     def pin(self, data: object, entries: Sequence[Entry]) -> str:
         """Keep plain data, and the files that it names, under an id that follows from the data."""
         self.trees.save(*entries)
-        pin_id = key_of(data)[:32]
-        self._store.rows("INSERT OR IGNORE INTO pins VALUES (?, ?)", pin_id, json.dumps(data))
+        pin_id, store = key_of(data)[:32], self._store
+        with store.transaction():
+            store.hold(pin_id, text := json.dumps(data))
+            store.rows("INSERT OR IGNORE INTO pins VALUES (?, ?)", pin_id, text)
         return pin_id
 
     def recall(self, key: str) -> Any:
@@ -208,7 +215,10 @@ class Engine:
         self._store.record(key, result)
 
     def pinned(self, pin_id: str) -> Any:
-        text = self._store.value("SELECT data FROM pins WHERE id = ?", pin_id) if pin_id.isalnum() else None
+        with self._store.gate():
+            text = self._store.value("SELECT data FROM pins WHERE id = ?", pin_id) if pin_id.isalnum() else None
+            if text is not None:
+                self._store.hold(pin_id, text)
         return None if text is None else json.loads(text)
 
     def interleaved(self, output: Output) -> Iterator[bytes]:
@@ -243,10 +253,29 @@ class Engine:
         return path
 
     def close(self) -> None:
+        self.caretaker.close()
         self._scratch.close()
         self._store.close()
         if self._worker is not None:
             self._worker.close()
+        self._store.lease.close()
+
+    def _cached(self, run: Run) -> Outcome | None:
+        if self._session.settings.no_cache or not (
+            known := self._store.result(key := run.key(self._ids, self.runtime))
+        ):
+            return None
+        outcome = Outcome.from_data(known)
+        output = outcome.output
+        blobs = zip(output[:3], (*output[3:], 0), strict=True) if output else ()
+        if all(self.blobs.looks_whole(*blob) for blob in blobs) and self._has_layers([outcome.root, *outcome.mounts]):
+            return outcome
+        self.caretaker.drop_damaged(key)
+        return None
+
+    def _has_layers(self, snapshots: Sequence[Snapshot | None]) -> bool:
+        layers = (each.base for each in snapshots if each and each.base and not each.base.startswith(HOST))
+        return all(os.path.exists(self._store.path("layers", layer)) for layer in layers)
 
     @cached_property
     def _ids(self) -> str:
@@ -258,10 +287,12 @@ class Engine:
 
     def _parameters(self, run: Run, secrets: Mapping[str, str]) -> dict[str, Any]:
         self.trees.save(*(snapshot.root for snapshot in run.snapshots))
+        self._store.grows_unseen |= any(mount.kind == "cache" for mount in run.mounts)
         return {"run": run, "secrets": secrets, "masked": [decode(each) for each in self._session.masker.secrets]}
 
     def _peer(self) -> Peer:
         with self._starting:
+            self.caretaker.has_used_worker = True
             if self._worker is not None and self._worker.peer.lost:
                 self._worker.close()
                 self._worker = None
@@ -269,7 +300,9 @@ class Engine:
                 from dsh.engine.connection import LocalWorker
 
                 handlers = {"credentials": self._credentials}
-                self._worker = LocalWorker(self._store.root, self.runtime, self._session.environ, handlers)
+                with self._store.gate():
+                    self._store.lease.open()  # it must outlive the worker
+                self._worker = LocalWorker(self._store, self.runtime, self._session, handlers)
             return self._worker.peer
 
     def _credentials(self, registry: str, channel: Channel) -> object:

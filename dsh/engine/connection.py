@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import gc
 import os
+import signal
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import dsh
+from dsh.engine.store import Store
 from dsh.engine.wire import Handler, Peer
+from dsh.schema.context import Session
 from dsh.schema.errors import DshError
 
-_BOOT = (
-    "import sys; sys.path[:] = sys.argv[3:]; from dsh.engine.worker.main import main; main(sys.argv[1], sys.argv[2])"
-)
+_BOOT = "import sys; sys.path[:] = sys.argv[4:]; from dsh.engine.worker.main import main; main(*sys.argv[1:4])"
 
 
 class LocalWorker:
-    def __init__(
-        self, store_root: str, runtime: str, environ: Mapping[str, str], handlers: Mapping[str, Handler]
-    ) -> None:
+    def __init__(self, store: Store, runtime: str, session: Session, handlers: Mapping[str, Handler]) -> None:
         if sys.platform != "linux":
             raise DshError("containers need Linux", "Run dsh in a Linux virtual machine, or in WSL 2.")
         their_reading, our_writing = os.pipe()
@@ -28,11 +28,15 @@ class LocalWorker:
         package_parent = os.path.dirname(os.path.dirname(os.path.abspath(dsh.__file__)))
         paths = [os.path.abspath(path) for path in sys.path]
         paths = [path for path in paths if path != os.getcwd() or path == package_parent] + [package_parent]
-        command = [sys.executable, "-S", "-P", "-X", "utf8", "-c", _BOOT, store_root, runtime, *paths]
-        actions = [(os.POSIX_SPAWN_DUP2, their_reading, 0), (os.POSIX_SPAWN_DUP2, their_writing, 1)]
+        arguments, streams = (store.root, runtime, store.lease.name), (their_reading, their_writing)
+        # A fork has most of its modules already, which saves a third of a short run. Threads make one unsafe.
+        can_fork = session.owns_process and threading.active_count() == 1 and sys.getfilesystemencoding() == "utf-8"
         try:
-            # In a session of its own, Ctrl-C does not reach it; it stops when told to, or when its pipe closes.
-            self._pid = os.posix_spawn(command[0], command, dict(environ), file_actions=actions, setsid=True)
+            if can_fork:
+                with store.disconnected():
+                    self._pid = os.fork() or _become_worker(arguments, streams, session.environ, paths)
+            else:
+                self._pid = _spawn_worker(arguments, streams, session.environ, paths)
         finally:
             os.close(their_reading)
             os.close(their_writing)
@@ -42,3 +46,34 @@ class LocalWorker:
     def close(self) -> None:
         self.peer.close()
         os.waitpid(self._pid, 0)
+
+
+def _spawn_worker(
+    arguments: Sequence[str], streams: Sequence[int], environ: Mapping[str, str], paths: list[str]
+) -> int:
+    """In a session of its own, Ctrl-C does not reach it; it stops when told to, or when its pipe closes."""
+    command = [sys.executable, "-S", "-P", "-X", "utf8", "-c", _BOOT, *arguments, *paths]
+    actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)]
+    return os.posix_spawn(command[0], command, dict(environ), file_actions=actions, setsid=True)
+
+
+def _become_worker(
+    arguments: Sequence[str], streams: Sequence[int], environ: Mapping[str, str], paths: list[str]
+) -> int:
+    try:
+        os.setsid()
+        gc.freeze()  # or collecting an inherited file would close whatever has its number by then
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP):
+            if callable(signal.getsignal(number)):
+                signal.signal(number, signal.SIG_DFL)
+        for place, stream in enumerate(streams):
+            os.dup2(stream, place)
+        sys.path[:] = paths
+        if environ != os.environ:
+            os.environ.clear()
+            os.environ.update(environ)
+        from dsh.engine.worker.main import main
+
+        main(*arguments)
+    finally:
+        os._exit(1)

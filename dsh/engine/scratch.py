@@ -32,6 +32,15 @@ class Scratch:
                 self._held = _lock_folder(folder, wait=True)  # a sweep may take it before it is locked
         return os.path.join(folder, self.new_name())
 
+    def leftovers(self) -> list[str]:
+        """The folders of killed processes."""
+        names = []
+        for name in sorted(os.listdir(self._store.path("scratch"))):
+            if (held := _lock_folder(self._store.path("scratch", name), wait=False)) is not None:
+                os.close(held)
+                names.append(name)
+        return names
+
     def sweep(self) -> None:
         """Remove what killed processes left."""
         for name in os.listdir(self._store.path("scratch")):

@@ -6,6 +6,7 @@ A pin is JSON: `{"version": 1, "value": …}`. An object is `{"type": NAME, "fie
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 from dsh.engine.client import Engine
@@ -54,6 +55,17 @@ def pin(ctx: Context, state: object) -> str:
     ):
         raise DshError("it is made of the host's own tools, which last only for this run", "Start from an image.")
     return ctx.session.part(Engine).pin({"version": VERSION, "value": value}, entries)
+
+
+def _pin_by_hand(ctx: Context, state: object) -> str:
+    ctx.session.part(Engine).caretaker.spare_pin(pin_id := pin(ctx, state))
+    return pin_id
+
+
+def spare_pins_in(ctx: Context, path: str, content: bytes) -> None:
+    """Pruning leaves them for as long as the file names them."""
+    for pin_id in re.findall(rb"pinned-\w+ +(?:--id=)?([0-9a-f]{32})", content):
+        ctx.session.part(Engine).caretaker.spare_pin(pin_id.decode(), path)
 
 
 def _to_data(value: Any, entries: list[Entry]) -> Any:
@@ -116,16 +128,16 @@ def pinned_file(ctx: Context, id: str) -> File:
 @function(name="pin", example="container | pin", effects=[HOST_WRITE])
 def pin_container(self: Container, ctx: Context) -> str:
     """Keep it in this machine's store, and give the id that `pinned-container` takes."""
-    return pin(ctx, self)
+    return _pin_by_hand(ctx, self)
 
 
 @function(name="pin", example="directory | pin", effects=[HOST_WRITE])
 def pin_directory(self: Directory, ctx: Context) -> str:
     """Keep it in this machine's store, and give the id that `pinned-directory` takes."""
-    return pin(ctx, self)
+    return _pin_by_hand(ctx, self)
 
 
 @function(name="pin", example="file a hi | pin", effects=[HOST_WRITE])
 def pin_file(self: File, ctx: Context) -> str:
     """Keep it in this machine's store, and give the id that `pinned-file` takes."""
-    return pin(ctx, self)
+    return _pin_by_hand(ctx, self)

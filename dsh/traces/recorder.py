@@ -107,7 +107,7 @@ class Recorder:
             inputs = activity.inputs
             room -= len(json.dumps([log, inputs])) if log or inputs else 0
             spans[activity] = Span(
-                activity.within and numbers.get(activity.within, 0),
+                numbers.get(activity.within, 0) if activity.within else None,
                 activity.kind,
                 hidden(activity.title),
                 round(activity.started - activity.root.started, 4),
@@ -115,7 +115,7 @@ class Recorder:
                 activity.outcome,
                 hidden(activity.error)[:_ERROR_LENGTH],
                 log if room > 0 else "",
-                activity.output and list(activity.output),
+                list(activity.output) if activity.output else None,
                 activity.attributes,
                 inputs if room > 0 else None,
             )

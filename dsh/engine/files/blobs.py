@@ -32,6 +32,8 @@ class Blobs:
             return writer.finish()
 
     def put_small(self, contents: dict[str, bytes]) -> None:
+        if contents:
+            self._store.hold(*contents)
         new = [(digest, data) for digest, data in contents.items() if data and not self._is_small(digest)]
         if new:
             self._store.write_rows("INSERT OR IGNORE INTO blobs VALUES (?, ?)", new)
@@ -39,7 +41,27 @@ class Blobs:
     def path(self, digest: str) -> str:
         return self._store.path("blobs", digest)
 
+    def put_large(self, draft: str, digest: str, size: int) -> None:
+        """A row without data says that the file should be there."""
+        with self._store.transaction():
+            self._store.hold(digest)
+            if not os.path.exists(self.path(digest)):
+                self._store.count_files(size)
+            os.rename(draft, self.path(digest))
+            self._store.rows("INSERT OR IGNORE INTO blobs VALUES (?, NULL)", digest)
+
+    def looks_whole(self, digest: str, size: int) -> bool:
+        """As far as can be told without reading a file."""
+        if digest == NOTHING:
+            return True
+        if (data := self._store.value("SELECT data FROM blobs WHERE digest = ?", digest)) is not None:
+            return _hashes_to(data, digest)
+        with suppress(OSError):
+            return size in (0, os.stat(self.path(digest)).st_size)
+        return False
+
     def has(self, digest: str) -> bool:
+        self._store.hold(digest)
         return digest == NOTHING or self._is_small(digest) or os.path.exists(self.path(digest))
 
     def open(self, digest: str) -> BinaryIO:
@@ -47,13 +69,30 @@ class Blobs:
             return _open(host_path_of(digest))
         data = b"" if digest == NOTHING else self._store.value("SELECT data FROM blobs WHERE digest = ?", digest)
         if data is not None:
+            if not _hashes_to(data, digest):
+                raise self.damage()
             return io.BytesIO(data)
-        places = self._store.rows("SELECT layer, path FROM files WHERE digest = ? LIMIT 8", digest)
-        in_layers = [self._store.path("layers", layer, os.fsdecode(path)) for layer, path in places]
-        for path in (*in_layers, self.path(digest)):
-            with suppress(FileNotFoundError):
-                return _open(path)
-        raise DshError("a file's content is no longer in the store", "Make it again, with --no-cache if this repeats.")
+        query = "SELECT layer, path FROM files JOIN layers ON id = layer WHERE digest = ? LIMIT 8"
+        with self._store.gate():  # a layer loses its row, behind the gate, before its files
+            places = self._store.rows(query, digest)
+            in_layers = [self._store.path("layers", layer, os.fsdecode(path)) for layer, path in places]
+            for path in (*in_layers, self.path(digest)):
+                try:
+                    return _open(path)
+                except FileNotFoundError:
+                    continue
+                except OSError as error:
+                    failure = error
+                    break
+            else:
+                if places or self._store.value("SELECT 1 FROM blobs WHERE digest = ?", digest):
+                    raise self.damage()
+                hint = "Run `dsh cache verify`, then make it again."
+                raise DshError("a file's content is no longer in the store", hint)
+        raise failure  # outside, where it stays an OSError
+
+    def damage(self) -> DshError:
+        return self._store.damage("a file")
 
     def chunks(self, digest: str) -> Iterator[bytes]:
         try:
@@ -64,14 +103,24 @@ class Blobs:
             yield from self.read_elsewhere(digest)
             return
         with source:
-            while chunk := source.read(CHUNK):
+            is_unchecked = not isinstance(source, io.BytesIO) and not digest.startswith(HOST)
+            content, chunk = hashlib.sha256(), source.read(CHUNK)
+            while True:  # one ahead, so that the end of a damaged file is never given
+                following = source.read(CHUNK)
+                if is_unchecked:
+                    content.update(chunk)
+                    if not following and content.hexdigest() != digest:
+                        raise self.damage()
+                if not chunk:
+                    return
                 yield chunk
+                chunk = following
 
     def read(self, digest: str) -> bytes:
         return b"".join(self.chunks(digest))
 
     def _is_small(self, digest: str) -> bool:
-        return bool(self._store.value("SELECT 1 FROM blobs WHERE digest = ?", digest))
+        return bool(self._store.value("SELECT length(data) FROM blobs WHERE digest = ?", digest))
 
 
 class BlobWriter:
@@ -101,7 +150,7 @@ class BlobWriter:
             self._blobs.put_small({digest: bytes(self._buffer)})
         else:
             self._spill.close()
-            os.rename(self._spill.name, self._blobs.path(digest))
+            self._blobs.put_large(self._spill.name, digest, self.size)
             self._spill = None
         return digest
 
@@ -110,9 +159,14 @@ class BlobWriter:
 
     def __exit__(self, *_: object) -> None:
         if self._spill is not None:
-            os.unlink(self._spill.name)
+            with suppress(FileNotFoundError):
+                os.unlink(self._spill.name)
             with suppress(OSError):  # a full disk fails again here
                 self._spill.close()
+
+
+def _hashes_to(data: object, digest: str) -> bool:
+    return isinstance(data, bytes) and hashlib.sha256(data).hexdigest() == digest
 
 
 def _open(path: str) -> BinaryIO:

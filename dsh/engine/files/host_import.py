@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import stat
 import time
@@ -15,7 +14,7 @@ from dsh.engine.files.entries import DIRECTORY, FILE, SYMLINK, Entry
 from dsh.engine.files.paths import split
 from dsh.engine.files.selection import KEEP, SKIP, Selection
 from dsh.engine.files.trees import EMPTY, Trees
-from dsh.engine.store import Store
+from dsh.engine.store import Store, key_of
 from dsh.hints import Any
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
@@ -34,7 +33,7 @@ class HostReader:
         self._small: dict[str, bytes] = {}
         self._small_bytes = 0
         self._ignored: list[str] = []
-        self._folders: list[tuple[bytes, str]] = []
+        self._folders: list[tuple[str, object]] = []
 
     def directory(self, path: str, selection: Selection, remember: bool = True) -> Entry:
         """`remember`: whether it may be read again, so that what is known of its files is worth keeping."""
@@ -64,7 +63,7 @@ class HostReader:
         except OSError as error:
             raise _unreadable(path, error, "file") from error
         if seen != known:
-            self._folders.append((os.fsencode(folder), json.dumps(seen)))
+            self._folders.append((_key(folder), {"host files": seen}))
         self._flush()
         return entry
 
@@ -97,7 +96,7 @@ class HostReader:
             except FileNotFoundError:
                 continue  # deleted while we read
         if seen != known:
-            self._folders.append((os.fsencode(path), json.dumps(seen)))
+            self._folders.append((_key(path), {"host files": seen}))
         return self._trees.directory(tree, like)
 
     def _add_tracked(self, root: Entry, folder: str, path: str, selection: Selection) -> Entry:
@@ -144,14 +143,19 @@ class HostReader:
             os.close(source)
 
     def _known(self, folder: str) -> dict[str, Any]:
-        files = self._store.value("SELECT files FROM host_folders WHERE path = ?", os.fsencode(folder))
-        return json.loads(files) if files else {}
+        """It is a result like any other, so it is pruned together with the blobs that it names."""
+        known = self._store.result(_key(folder))
+        return dict(known["host files"]) if known else {}
 
     def _flush(self) -> None:
         self._blobs.put_small(self._small)
         if self._folders:
-            self._store.write_rows("INSERT OR REPLACE INTO host_folders VALUES (?, ?)", self._folders)
+            self._store.record_all(self._folders)
         self._small, self._small_bytes, self._folders = {}, 0, []
+
+
+def _key(folder: str) -> str:
+    return key_of("host folder", folder)
 
 
 def _unreadable(path: str | None, error: OSError, wanted: str) -> DshError:

@@ -66,7 +66,9 @@ class Trees:
         if not found:
             return
         rows = [(ref, zlib.compress(encoded, 1)) for ref, (_, encoded) in found.items()]
-        self._store.write_rows("INSERT OR IGNORE INTO trees VALUES (?, ?)", rows)
+        with self._store.transaction():
+            self._store.hold(*(root.ref for root in roots if root.ref in found))
+            self._store.write_rows("INSERT OR IGNORE INTO trees VALUES (?, ?)", rows)
         for ref, (tree, _) in found.items():
             self._remember(ref, tree)
             self._unsaved.pop(ref, None)
@@ -79,8 +81,11 @@ class Trees:
     def _load(self, ref: str) -> Tree:
         packed = self._store.value("SELECT entries FROM trees WHERE id = ?", ref)
         if packed is None:
-            raise DshError("a snapshot is no longer in the store", "Make it again, with --no-cache if this repeats.")
-        return {name: Entry(*fields) for name, fields in json.loads(zlib.decompress(packed))}
+            raise DshError("a snapshot is no longer in the store", "Run `dsh cache verify`, then make it again.")
+        try:
+            return {name: Entry(*fields) for name, fields in json.loads(zlib.decompress(packed))}
+        except zlib.error:
+            raise self._store.damage("a folder's listing") from None
 
 
 def host_entry(run: str, path: str) -> Entry | None:

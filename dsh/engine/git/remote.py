@@ -57,11 +57,14 @@ class Remote(Source):
 
     @contextmanager
     def holding(self, git: Git, commit: str, depth: int, tags: bool = False) -> Iterator[str]:
-        folder = self._store.path("git", self.key)
+        folder, self._store.grows_unseen = self._store.path("git", self.key), True
         with Locks(self._store).hold(f"git {self.key}", git.cancellation):
+            self._store.hold(self.key)
             if not os.path.exists(f"{folder}/objects"):
                 whole = re.fullmatch(FULL_ID, commit)
                 git.create(folder, commit if whole else next(iter(self.refs(git).objects.values()), ""), bare=True)
+                with open(f"{folder}/label", "w", errors="replace") as label:
+                    label.write(self.url)
             os.utime(folder)  # for pruning, least recently used first
             _forget_locks(folder)
             self._fill(git, folder, commit, depth, tags)

@@ -57,14 +57,16 @@ class LayerWriter:
             os.rename(staged, path)
             self.moved[entry.ref] = path
         else:
-            self._copy(entry.ref, path)
+            self._copy(entry.ref, entry.size, path)
         return self.set_attributes(path, entry)
 
-    def _copy(self, digest: str, path: str) -> None:
+    def _copy(self, digest: str, size: int, path: str) -> None:
         """A hard link would be quicker, but programs such as gzip refuse a file that has one."""
         moved = self.moved.get(digest)
         with open(moved, "rb") if moved else self._blobs.open(digest) as source, open(path, "xb") as target:
             if not isinstance(source, io.BytesIO) and not digest.startswith(HOST):
+                if os.fstat(source.fileno()).st_size != size:
+                    raise self._blobs.damage()
                 with suppress(OSError):  # some file systems lack it; the plain copy goes on from there
                     while os.copy_file_range(source.fileno(), target.fileno(), 64 * CHUNK):
                         self._cancellation.check()

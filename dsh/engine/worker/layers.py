@@ -84,9 +84,11 @@ class Layers:
     ) -> Layer:
         """Take a scratch folder as a layer. Until it is in the index, nothing refers to it."""
         layer = Layer(self._scratch.new_name(), below.top, root.ref, weight)
-        os.rename(folder, self._store.path("layers", layer.id))
         places = [(digest, layer.id, os.fsencode(path[len(folder) + 1 :])) for digest, path in files.items()]
         with self._store.transaction():
+            self._store.hold(layer.id)
+            os.rename(folder, self._store.path("layers", layer.id))
+            self._store.count_files(weight)
             self._trees.save(root)
             self._store.write_rows("INSERT OR IGNORE INTO files VALUES (?, ?, ?)", places)
             row = (layer.id, layer.parent, self._ids.name, root.ref, wanted, origin, weight, time.time())
@@ -100,6 +102,13 @@ class Layers:
 
     def _chain(self, top: str) -> tuple[Layer, ...]:
         """Empty if a layer is gone, or was written under another id mapping."""
+        with self._store.gate():
+            self._known.pop(top, None)  # a repair drops every layer above a damaged one, so the top tells
+            if chain := self._read_chain(top):
+                self._store.hold(top)
+            return chain
+
+    def _read_chain(self, top: str) -> tuple[Layer, ...]:
         chain = []
         while top:
             if top.startswith(HOST):
@@ -109,9 +118,11 @@ class Layers:
                 query = "SELECT id, parent, tree, weight FROM layers WHERE id = ? AND ids = ?"
                 if not (rows := self._store.rows(query, top, self._ids.name)):
                     return ()
-                self._known[top] = Layer(*rows[0])
-            chain.append(self._known[top])
+                if not os.path.isdir(self._store.path("layers", top)):
+                    raise self._store.damage("a layer")
+            chain.append(self._known.get(top) or Layer(*rows[0]))
             top = chain[-1].parent
+        self._known |= {layer.id: layer for layer in chain}  # only now, since half a chain is not held
         return tuple(chain)
 
     def _nearest(self, base: tuple[Layer, ...], variants: list[tuple[Layer, ...]], root: Entry) -> tuple[Layer, ...]:

@@ -29,11 +29,12 @@ _JOBS = {
     "pull": "dsh.engine.worker.pulling:pull_image",
     "unpack": "dsh.engine.worker.pulling:unpack_layers",
     "read": "dsh.engine.worker.main:read_blob",
+    "tend": "dsh.engine.upkeep.jobs:in_worker",
     "describe": "dsh.engine.worker.main:describe",
 }
 
 
-def main(store_root: str, runtime: str) -> None:
+def main(store_root: str, runtime: str, lease: str) -> None:
     os.closerange(3, 2**31 - 1)
     reading, writing = os.dup(0), os.dup(1)
     for number in (0, 1):
@@ -41,7 +42,7 @@ def main(store_root: str, runtime: str) -> None:
     os.chdir("/")
     os.umask(0o022)
     sys.setrecursionlimit(20_000)  # directories nest up to 2,048 deep
-    workshop = _open_workshop(os.path.realpath(store_root), runtime)
+    workshop = _open_workshop(os.path.realpath(store_root), runtime, lease)
 
     from dsh.engine.wire import Peer
 
@@ -51,7 +52,7 @@ def main(store_root: str, runtime: str) -> None:
     os._exit(0)
 
 
-def _open_workshop(store_root: str, runtime: str) -> Workshop | DshError:
+def _open_workshop(store_root: str, runtime: str, lease: str) -> Workshop | DshError:
     try:
         linux.prctl(linux.SET_NAME, b"dsh-worker")
         ids = assume_root()
@@ -62,7 +63,7 @@ def _open_workshop(store_root: str, runtime: str) -> Workshop | DshError:
     from dsh.engine.worker.workshop import Workshop  # while the launcher starts
 
     try:
-        return Workshop(store_root, ids, launcher, runtime)
+        return Workshop(store_root, ids, launcher, runtime, lease)
     except DshError as error:
         return error
 

@@ -247,13 +247,17 @@ class Preparation:
         else:
             self._cleanup.enter_context(workshop.locks.hold(name, self._cancellation, shared=mount.sharing == "SHARED"))
         folder = workshop.store.path("volumes", name)
+        workshop.store.hold(name)
         if not os.path.exists(folder):
             draft = workshop.scratch.new_path()
             self._cleanup.callback(remove, draft)
             os.mkdir(draft, 0o700)
             workshop.layers.writer(self._cancellation).write(f"{draft}/files", None, _first_content(mount))
+            with open(f"{draft}/label", "wb") as label:
+                label.write(encode(mount.name))
             with suppress(OSError):  # another step has just made it
                 os.rename(draft, folder)
+        os.utime(folder)  # for pruning, least recently used first
         return f"volumes/{name}/files"
 
 

@@ -20,7 +20,7 @@ from dsh.schema.errors import DshError
 
 
 class Workshop:
-    def __init__(self, store_root: str, ids: IdMapping, launcher: Launcher, runtime: str) -> None:
+    def __init__(self, store_root: str, ids: IdMapping, launcher: Launcher, runtime: str, lease: str) -> None:
         # Each relayed connection takes two descriptors. The launcher has started, so containers keep the user's limit.
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         with suppress(OSError, ValueError):
@@ -28,7 +28,7 @@ class Workshop:
         self.ids = ids
         self.launcher = launcher
         self.runtime = runtime
-        self.store = Store(store_root)
+        self.store = Store(store_root, lease)
         self.scratch = Scratch(self.store)
         self.locks = Locks(self.store)
         self.trees = Trees(self.store)
@@ -57,3 +57,4 @@ class Workshop:
         self._sweeper.join()
         self.scratch.close()
         self.store.close()
+        self.store.lease.close()

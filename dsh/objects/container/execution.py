@@ -11,6 +11,7 @@ from dsh.engine.registry import platforms
 from dsh.engine.requests import Outcome, Output, Run
 from dsh.objects.container import configuration
 from dsh.objects.container.editor import ContainerEditor
+from dsh.objects.container.inputs import note_inputs, note_outcome
 from dsh.objects.container.interaction import open_shell
 from dsh.objects.container.requests import after, network_hint, request_for, settled
 from dsh.objects.container.state import Container
@@ -43,7 +44,7 @@ SUCCESS = ReturnType("SUCCESS")
     flag_effects={"insecure-root-capabilities": PRIVILEGE},
     fresh="no-cache",
     fresh_if_served="cache",
-    added=["no-cache", "cache"],
+    added=["no-cache", "cache", "memory", "pids", "timeout"],
     step=True,
 )
 def with_exec(
@@ -62,6 +63,9 @@ def with_exec(
     no_init: bool = False,
     no_cache: bool = False,
     cache: bool = False,
+    memory: str = "",
+    pids: int | None = None,
+    timeout: str = "",
 ) -> Container:
     """Run a command, and keep what it writes. No shell reads the words: for that, use `sh -c`.
 
@@ -74,6 +78,9 @@ def with_exec(
     no_init: Run it as PID 1, with nothing to reap orphans.
     no_cache: Run it each time that it is written.
     cache: Cache it even though a service is bound, whose state no key can see.
+    memory: The most memory that it may use, such as 512m or 2g.
+    pids: The most processes and threads that it may have at once.
+    timeout: Kill it after this long, such as 30 or 5m. Its status is then 124.
     """
     engine = ctx.session.part(Engine)
     command = [self.expanded(word, expand) for word in args] or list(self.default_args)
@@ -96,6 +103,11 @@ def with_exec(
     if self.services and not cache:  # a record that came out of an Env cannot tell that it is bound
         nonce = (ctx.record.nonce or engine.run_id + ctx.record.digest) if ctx.record else engine.run_id
     run = run._replace(stdin=source, init=not no_init, expect=expect, nonce=nonce)
+    if memory or timeout or pids is not None:
+        from dsh.objects.container.caps import caps_from
+
+        run = run._replace(caps=caps_from(memory, pids, timeout))
+    note_inputs(ctx, self, run)
     redirections = [self.expanded(path, expand) for path in (redirect_stdout, redirect_stderr)]
 
     def container_after(outcome: Outcome) -> Container:
@@ -113,6 +125,7 @@ def with_exec(
             outcome = engine.run(run, secrets, running.cancellation, ctx.activity)
         else:
             outcome = ctx.step_runner.run(running, run, secrets, container_after)
+    note_outcome(ctx, outcome)
     output = outcome.output
     assert output is not None
     if not run.accepts(outcome.status):
@@ -158,6 +171,11 @@ def _failure(ctx: Context, container: Container, run: Run, status: int, output: 
     program = ctx.session.masker.mask(quote(run.args[0]))[:80]
     if status == 0:
         return CommandFailed(f"`{program}` succeeded, but was expected to fail", "Remove `--expect FAILURE`.")
+    if any(run.caps):
+        from dsh.objects.container.caps import explanation
+
+        if known := explanation(run.caps, status):
+            return CommandFailed(f"`{program}` {known[0]}", known[1], detail=output_tail(ctx, output), status=status)
     hint = "Add `--expect ANY` to carry on and read its `exit-code`."
     if status in (126, 127) and container.platform not in platforms.runnable_on(platforms.current()):
         hint = f"This container is for {container.platform}, which needs QEMU in binfmt_misc: install qemu-user-static."

@@ -30,6 +30,8 @@ def request_for(
     # Another caller must not be able to poison the user's cache volumes or, by a variable outside the key, steps.
     unkeyed = {} if ctx.caller.scope else container.volatile_env
     env = {**container.env, **container.volatile_env} if ctx.caller.scope else container.env
+    carrier = ctx.activity.carrier if ctx.activity and "TRACEPARENT" not in env else {}
+    unkeyed = {**{name.upper(): value for name, value in carrier.items()}, **unkeyed}
     mounts = [
         requests.Mount(
             mount.path,
@@ -54,6 +56,7 @@ def request_for(
         secret_env=[(name, key_for(secret)) for name, secret in sorted(container.secret_env.items())],
         volatile_env=sorted(unkeyed.items()),
         privileged=privileged,
+        guarded=bool(ctx.caller.scope),
         services=sorted((alias, service.key) for alias, service in container.services.items()),
     )
     return _with_network(ctx, run, as_service or bool(container.services)), values

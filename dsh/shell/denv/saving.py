@@ -6,6 +6,7 @@ import os
 
 from dsh.engine.files.replacing import locked_folder
 from dsh.hints import NamedTuple
+from dsh.objects.pins import spare_pins_in
 from dsh.schema.errors import DshError
 from dsh.shell.denv.document import NOT_BINDABLE
 from dsh.shell.denv.editing import Draft
@@ -115,6 +116,7 @@ def _write(state: State, draft: Draft, content: bytes) -> list[str]:
     trusted = not draft.content.strip() or trust.holds(draft.path, draft.content)
     if trusted:
         trust.add(draft.path, content)  # first, so that a kill in between leaves a file that loads
+    spare_pins_in(state.ctx, draft.path, content)
     draft.write(content)
     notes = [f"keep {draft.label} out of git"] * (is_local(draft.path) and not draft.content)
     return notes + [f"{draft.label} also holds lines that you have not trusted: see `dsh allow`"] * (not trusted)

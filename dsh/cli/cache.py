@@ -1,0 +1,90 @@
+"""`dsh cache`, `dsh cache prune` and `dsh cache verify`."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+
+from dsh.cli.options import CommandLine
+from dsh.engine.client import Engine
+from dsh.engine.store import release_reserve
+from dsh.engine.upkeep.holders import RECENT_DAYS
+from dsh.engine.upkeep.sizes import NO_CAP, cap_of, free_bytes, read_size, size_text
+from dsh.hints import Any
+from dsh.schema.context import Session
+from dsh.schema.errors import UsageError, nearest
+from dsh.ui.safe_text import spelled_out
+
+_USAGE = "Usage: dsh cache [prune [SIZE] [--all] | verify]"
+_MOST_PROBLEMS = 20
+_DESCRIPTIONS = {
+    "pins": "pinned by {name}",
+    "conversations": f"for --resume, in conversations of the last {RECENT_DAYS} days",
+    "steps": "the files and output of {count:,} step{s}",
+    "host files": "files read from {count:,} folder{s} of this machine",
+    "in use": "what a running dsh has made",
+    "unused": "what nothing needs any more",
+}
+
+
+def run(session: Session, command_line: CommandLine) -> int:
+    action, *words = command_line.arguments or [""]
+    if action not in ("", "prune", "verify"):
+        close = nearest(action, ("prune", "verify"))
+        raise UsageError(f"`dsh cache` cannot `{action}`", f"Did you mean `dsh cache {close}`?" if close else _USAGE)
+    if len(words) > (action == "prune") or (command_line.has("all") and action != "prune"):
+        raise UsageError(f"`{f'dsh cache {action}'.strip()}` does not take that", _USAGE)
+    keep = read_size(words[0], "the size to keep") if words else 0
+    root = session.settings.store_dir
+    release_reserve(root, only_if_full=True)  # a full disk's index cannot be opened
+    engine = session.part(Engine)
+    report = engine.caretaker.tend(action or "survey", keep=keep, everything=command_line.has("all"))
+    if not action:
+        cap = cap_of(session.environ, root)
+        report |= {"folder": root, "cap": None if cap == NO_CAP else cap, "free": free_bytes(root)}
+    lines = {"": _contents, "prune": _pruned, "verify": _verified}[action](report)
+    print(json.dumps(report) if command_line.has("json") else "\n".join(map(spelled_out, lines)))
+    return int(bool(report.get("problems") or report.get("broken_pins") or report.get("stuck")))
+
+
+def _contents(report: dict[str, Any]) -> Iterator[str]:
+    cap = f"its cap is {size_text(report['cap'])}" if report["cap"] is not None else "it has no cap"
+    yield f"{report['folder']} holds {size_text(report['bytes'])}; {cap}, and {size_text(report['free'])} is free."
+    if report["contents"]:
+        yield f"\n{'SIZE':>9}  {'LAST USED':<11}  WHAT"
+    for line in sorted(report["contents"], key=lambda line: -line["bytes"]):
+        name, at, digest = line["name"].partition("@sha256:")
+        name = name.removeprefix("docker.io/").removeprefix("library/") + at + digest[:12]
+        words = line | {"name": name, "s": "s" * (line["count"] != 1)}
+        what = _DESCRIPTIONS.get(line["kind"], "{kind} {name}").format_map(words).replace("\n", " ")
+        yield f"{size_text(line['bytes']):>9}  {_ago(line['used']):<11}  {what}".rstrip()
+    if report["bytes"]:
+        yield f"\n`dsh cache prune` would free {size_text(report['bytes'] - report['spared'])}."
+
+
+def _ago(when: float) -> str:
+    seconds = time.time() - when
+    for unit, length in (("day", 86400), ("hour", 3600), ("min", 60)):
+        if when and (count := int(seconds // length)) > 0:
+            return f"{count} {unit}{'s' * (count > 1 and unit != 'min')} ago"
+    return "just now" if when else ""
+
+
+def _pruned(report: dict[str, Any]) -> Iterator[str]:
+    spared = f", of which {size_text(report['spared'])} is pinned or in use" * bool(report["spared"])
+    yield f"Freed {size_text(report['freed'])}. The cache holds {size_text(report['bytes'])}{spared}."
+    if stuck := report["stuck"]:
+        yield f"{len(stuck)} folder(s) belong to ids that are no longer yours, such as {stuck[0]}. Remove them as root."
+
+
+def _verified(report: dict[str, Any]) -> Iterator[str]:
+    problems = report["problems"]
+    yield from problems[:_MOST_PROBLEMS]
+    if problems[_MOST_PROBLEMS:]:
+        yield f"and {len(problems) - _MOST_PROBLEMS:,} more"
+    for pin in report["broken_pins"]:
+        yield f"pin {pin} has lost files, and has no recipe: make its value again, and `.save` it"
+    repair = f"{report['dropped']:,} result(s) were dropped, and will be made again when needed."
+    verdict = repair if problems else "No new damage." if report["broken_pins"] else "No damage."
+    yield f"Checked {report['checked']:,} files and listings. {verdict}"

@@ -1,0 +1,1 @@
+"""Looking after the store: its size, what may go, and damage."""
