@@ -58,8 +58,8 @@ def main() -> None:
             for line in LINES:
                 screen.enter(line)
             screen.wait_for_prompt()
-            screen.type("$_ | with-mounted-\t")
-            screen.expect("with-mounted-temp")
+            screen.type("$_ | with-mounted-\t\t")
+            screen.expect("with-mounted-cache PATH")
             PATH.write_text(drawn(screen))
             print(screen.text)
 

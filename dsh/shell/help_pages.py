@@ -82,10 +82,11 @@ def tour(registry: Registry) -> list[str]:
 
 def first_words(registry: Registry) -> list[str]:
     builtins = sorted(all_builtins().items())
+    from_bash = " ".join(name[1:] for name, _ in builtins if name[0] == "_")
     return [
         *_section("Functions", function_table(registry, ROOT)),
         *_section("Builtins", table({name: each.summary for name, each in builtins if name[0] == "."})),
-        *_section("From bash", ["  " + " ".join(name[1:] for name, _ in builtins if name[0] == "_")]),
+        *_section("From bash", [f"  {line}" for line in textwrap.wrap(from_bash, 76)]),
     ][1:]
 
 

@@ -12,6 +12,7 @@ from dsh.schema.context import Agent, Context
 from dsh.schema.errors import Cancelled, DshError
 from dsh.schema.values import STRING, TextStream, Value, type_of
 from dsh.shell.control import Exit, Leave
+from dsh.shell.denv.document import TEXT
 from dsh.shell.files import parse_source
 from dsh.shell.interpreter import Interpreter, unexpected
 from dsh.shell.modules import enter_module_or_report
@@ -186,8 +187,12 @@ class Shell:
         return self._state.variables.slots()
 
     def known_variable(self, name: str) -> Value:
-        """As `variable`, but None for a file's binding that has not been built: building it may run something."""
-        value = self._state.last_result if name == "_" else self._state.variables.slot(name).known_value
+        """As `variable`, but None for a file's binding whose building might run something."""
+        slot = self._state.variables.slot(name)
+        if isinstance(slot.value, Deferred) and slot.value.type == TEXT and set("$`").isdisjoint(slot.line):
+            with suppress(DshError):  # nothing in it expands
+                slot.value.force()
+        value = self._state.last_result if name == "_" else slot.known_value
         return None if isinstance(value, Array | TextStream) else value
 
     def variable_type(self, name: str) -> str | None:
@@ -196,7 +201,7 @@ class Shell:
         if (value := self.known_variable(name)) is not None:
             return None if type(value) is str or value == [] else type_of(value)
         if isinstance(held, Deferred):
-            return None if held.type == STRING else held.type
+            return None if held.type == TEXT else held.type
         return STRING if isinstance(held, TextStream) else None
 
     def check(self, text: str) -> list[DshError]:

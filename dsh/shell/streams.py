@@ -33,11 +33,7 @@ class Output:
         self._mid_line = False
 
     def write(self, text: str) -> None:
-        try:
-            data = encode(text)
-        except UnicodeEncodeError:
-            data = text.encode("utf-8", "backslashreplace")
-        self._write_bytes(data)
+        self._write_bytes(encode_any(text))
 
     def show(self, result: Value | TextStream) -> None:
         """Print a statement's result."""
@@ -161,6 +157,13 @@ class Input:
                 break
             data += byte
         return bytes(data)
+
+
+def encode_any(text: str) -> bytes:
+    try:
+        return encode(text)
+    except UnicodeEncodeError:
+        return text.encode("utf-8", "backslashreplace")
 
 
 def coloured_patch(patch: str) -> str:

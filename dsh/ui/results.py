@@ -11,6 +11,7 @@ from dsh.schema.declare import shell_name
 from dsh.schema.effects import REVEAL
 from dsh.schema.records import Record, flatten
 from dsh.schema.values import Revealed, TextStream, Value, encode, scalar_text
+from dsh.shell.streams import encode_any
 from dsh.shell.text import printed_text
 from dsh.ui.safe_text import spelled_out
 from dsh.ui.tables import dim, one_line, size_text, table
@@ -29,7 +30,7 @@ def present(ctx: Context, result: Value | TextStream, width: int) -> Iterator[by
     elif isinstance(result, list):  # often names of files
         yield encode(spelled_out(printed_text(result)))
     else:
-        yield from _text(iter([printed_text(result).encode(errors="surrogateescape")]))
+        yield from _text(iter([encode_any(printed_text(result))]))
 
 
 def _text(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -97,7 +97,7 @@ def test_loading_pulls_runs_and_looks_up_nothing(dsh):
         ("B='open", "2:3", "'"),
         ("B=$(container | frm x)", "2:17", "Did you mean `from`?"),
         ("B=$($C | from x)\nC=$(directory)", "2:10", "no function `from`"),
-        ("B=$(int abc)", "2:5", "not an Int"),
+        ("B=$(int abc)", "2:9", "not an Int"),
         ("B=$(directory | export out)", "2:17", "writes to the host"),
         ("B=$($UNKNOWN | plaintext)", "2:16", "reveals a secret"),
         ("B=$(container | terminal)", "2:17", "terminal"),

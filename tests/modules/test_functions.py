@@ -145,7 +145,7 @@ def test_help_and_check_know_it(dsh):
     assert "Something to buy." in dsh.output(".types")
     result = dsh("check", dsh.write("bad.dsh", "item hat --size huge | label\nitem hat | lable\n. | with-items $(.)\n"))
     assert [line.split(": ")[0][-3:] for line in result.stdout.splitlines() if "bad.dsh" in line] == [
-        "1:1",
+        ":17",
         ":12",
         "3:5",
     ]

@@ -18,6 +18,13 @@ from dsh.ui.editing.completion import complete
 REGISTRY = Registry(CATALOG)
 FUNCTIONS = [each for owner in ("", *REGISTRY.types()) for each in REGISTRY.functions(owner).values()]
 SESSIONS = [path.read_text() for path in sorted(Path(__file__).parents[2].glob("examples/sessions/*.dsh"))]
+BINDINGS = """
+# The image to ship
+RELEASE=$(container | from never-pulled)
+IMAGE=alpine
+ETC=$(container | from $IMAGE | directory /etc)
+KEY=env:KEY
+"""
 SET_UP = """
 built=$(container | from alpine | with-exec sh -c 'mkdir -p /made/here; touch /made/it' | with-workdir /made); $built
 lazy=$($built | with-exec touch /never-run)
@@ -33,7 +40,7 @@ def shell(registry, tmp_path_factory):
     (project / "src").mkdir(parents=True)
     for name in ("src/main.py", "my notes.txt", ".hidden"):
         (project / name).touch()
-    (project / ".denv").write_text("# The image to ship\nRELEASE=$(container | from never-pulled)\n")
+    (project / ".denv").write_text(BINDINGS)
     environ = {"PATH": os.environ["PATH"], "HOME": str(project), "DSH_REGISTRY_MIRROR": registry.url}
     settings = Settings(*(str(root / name) for name in ("store", "cache", "state", "config", "project")))
     session = Session(REGISTRY, settings, environ)
@@ -70,7 +77,7 @@ def shell(registry, tmp_path_factory):
         ("base | with-exec --expect=f", ["FAILURE"]),
         ("base | with-exec --expand=", ["true", "false"]),
         ("container | from ", ["alpine"]),
-        ("base | with-directory /w ", ["$tree", "$_", "src/"]),
+        ("base | with-directory /w ", ["$ETC", "$tree", "$_", "src/"]),
         ("base | with-secret-variable A $to", ["$token"]),
         ("base | with-secret-variable A env://HO", ["env://HOME"]),
         ("host | file ", [r"my\ notes.txt", "src/"]),
@@ -84,6 +91,8 @@ def shell(registry, tmp_path_factory):
         ("$built | directory /made | file /i", ["/it"]),
         ("$built | file it/", []),
         ("$lazy | file /ne", []),
+        ("$ETC | file passw", ["passwd"]),
+        ("$RELEASE | file /", []),
         ("$lazy | with-workdir / | file ma", ["made/"]),
         ("container | from alpine | with-exec sh -c 'mkdir -p /made/here; touch /made/it' | file /ma", ["/made/"]),
         ("container | from alpine | with-exec whoam", ["whoami"]),
@@ -107,7 +116,7 @@ def test_what_is_offered(shell, typed, offered):
 
 def test_variables_of_the_wanted_type_come_first_and_show_no_value(shell):
     candidates = complete(shell, "base | with-directory /w $").candidates
-    assert [each.text for each in candidates[:3]] == ["$tree", "$_", "$word"]
+    assert [each.text for each in candidates[:4]] == ["$ETC", "$tree", "$_", "$IMAGE"]
     assert "$built" not in [each.text for each in candidates]
     for_the_agent = {each.text: each.description for each in complete(shell, "ship $", prose=True).candidates}
     assert for_the_agent["$RELEASE"] == "Container  The image to ship"
@@ -128,6 +137,8 @@ def test_variables_of_the_wanted_type_come_first_and_show_no_value(shell):
         ("base | with-exec --expe", []),
         ("base | with-exec --expect FA", []),
         ("base | with-workdir --nope /w", ["--nope"]),
+        ("$biult | ", ["$biult"]),
+        ("$agent | history", []),
         ("$built stdout ", ["$built"]),
         ("built=$(directory); $built | entries", []),
         ("for x in a b; do", []),
@@ -145,6 +156,7 @@ def test_what_is_marked(shell, typed, marked):
         ("$built | env-variables | ", "[EnvVariable] | Tab lists"),
         ("x=$($tree | file ", "Directory | file PATH → File"),
         ("base | with-exec --stdin ", "Container | with-exec ARGS… [--stdin String] [--…] → Container   Text for"),
+        ("$built | std", "Container | stderr  stdout"),
         (".cd ", ".cd [FOLDER|-]"),
     ],
 )

@@ -63,11 +63,16 @@ def test_history_is_searched_and_suggested_without_secrets(screen):
     screen.expect_line("first-2")
 
 
-def test_vi_keys(screen):
-    screen.enter("set -o vi")
-    screen.wait_for_prompt()
-    screen.type(".echo wrong right\x1bbbdw\r")
-    screen.expect_line("right")
+def test_vi_keys_from_a_bindings_file_and_back(dsh):
+    dsh.write(".denv", "DSH_KEYS=vi\n")
+    with Screen(dsh, "--trust") as screen:
+        screen.wait_for_prompt()
+        screen.type(".echo wrong right\x1bbbdw\r")
+        screen.expect_line("right")
+        screen.enter("set -o emacs")
+        screen.wait_for_prompt()
+        screen.type("echo start\x01.\r")
+        screen.expect_line("project ❯ .echo start")
 
 
 def test_the_line_opens_in_an_editor(dsh):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from itertools import groupby
 
 from dsh.hints import NamedTuple
 from dsh.schema.declare import Function, Parameter
-from dsh.schema.errors import DshError
+from dsh.schema.errors import DshError, nearest
 from dsh.schema.values import ROOT, element_type
 from dsh.shell.shell import Shell
 from dsh.ui.editing.completion import complete
@@ -17,6 +18,7 @@ from dsh.ui.safe_text import fit, width_of
 Fragments = list[tuple[str, str]]  # a style and its text
 _LONGEST_CHECKED = 4000  # a longer text would make each key slow
 _LONGEST_COLOURED = 40_000
+_PIPED_VARIABLE = re.compile(r" *(\$([A-Za-z_]\w*)) *\|")
 
 
 class Mistake(NamedTuple):
@@ -44,7 +46,15 @@ class Analysis:
                 for stage in outline.stages:  # an error of a whole stage marks its name
                     end = min(end, stage.words[0].end) if stage.words[0].start == error.span.start else end
                 mistakes.append(Mistake(error.span.start, end, f"{error.message}. {error.hint}".strip()))
-        return mistakes
+        return mistakes or self._unset_variable()
+
+    def _unset_variable(self) -> list[Mistake]:
+        """Only where it starts the line: anywhere later, something may have set it."""
+        found = _PIPED_VARIABLE.match(self._text)
+        if found is None or found[2] in (*self._shell.slots(), "_", "agent") or found[2].isupper():
+            return []
+        close = nearest(found[2], self._shell.slots())
+        return [Mistake(*found.span(1), f"`{found[1]}` is not set." + f" Did you mean `${close}`?" * bool(close))]
 
     def _is_being_typed(self, error: DshError, start: int, end: int) -> bool:
         stage, word = self._before.outline.stage, self._before.outline.word
@@ -96,6 +106,9 @@ class Analysis:
             return _fitted([("class:hint", f"{builtin.usage}  {builtin.summary}")], width)
         if piped == ROOT and (result := inference.result_type(stage)):
             return _fitted([("class:type", result)], width)
+        if piped is not None and stage.words == [inference.outline.word]:
+            names = [each.text for each in complete(self._shell, inference.outline.text).candidates]
+            return _fitted([*lead, ("class:hint", "  ".join(names))], width)
         has_functions = piped and inference.registry.is_object(element_type(piped) or piped)
         return _fitted([*lead, ("class:hint", "Tab lists its functions")] if has_functions else lead[:1], width)
 

@@ -12,7 +12,7 @@ from dsh.shell.pipelines import NAME_SPACES
 from dsh.shell.shell import Shell
 from dsh.ui.editing.outline import Outline, Stage, Word
 
-_DEEPEST = 12  # variables and shell functions may be defined by each other
+_DEEPEST = 6  # variables and shell functions may be defined by each other
 
 
 class Place(NamedTuple):
@@ -29,6 +29,9 @@ class Inference:
         self.shell, self.outline, self._depth = shell, outline, depth
         self.registry = shell.ctx.registry
         self._results: dict[Stage, str | None] = {}
+
+    def nested(self, definition: str) -> Inference | None:
+        return Inference(self.shell, Outline(definition), self._depth + 1) if self._depth < _DEEPEST else None
 
     def piped_type(self, stage: Stage) -> str | None:
         """ROOT for a first stage; None if it cannot be known."""
@@ -51,10 +54,10 @@ class Inference:
             return self.word_type(stage.words[0]) if piped == ROOT else None
         if name in NAME_SPACES and len(stage.words) == 1:
             return ROOT
-        if piped == ROOT and name in self.shell.functions and self._depth < _DEEPEST:
+        if piped == ROOT and name in self.shell.functions:
             source, start, end = self.shell.functions[name].body.span
-            body = Inference(self.shell, Outline(source.text[start:end]), self._depth + 1)
-            return body.result_type(last) if (last := body.outline.last_stage) else None
+            body = self.nested(source.text[start:end])
+            return body.result_type(last) if body and (last := body.outline.last_stage) else None
         function = self.function(stage)
         if function is None or function.returns == ANY:
             return None
