@@ -8,10 +8,10 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, NoReturn
 
 import dsh
 from dsh.cli.options import CommandLine, usage
+from dsh.hints import TYPE_CHECKING, NoReturn
 from dsh.schema.errors import Cancelled, DshError, UsageError, nearest
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def _run_subcommand(ctx: Context, command_line: CommandLine) -> int:
 
 def _run_shell(ctx: Context, command_line: CommandLine) -> int:
     from dsh.cli.assembly import LazyAgent, attach_display, open_shell
-    from dsh.syntax.source import Source, decode_source
+    from dsh.syntax.source import Source
 
     arguments, source = command_line.arguments, None
     from_file = bool(arguments) and arguments[0] != "-" and not command_line.has("command")
@@ -79,8 +79,10 @@ def _run_shell(ctx: Context, command_line: CommandLine) -> int:
     elif from_file:
         source, arguments = read_script(arguments[0]), arguments[1:]
     elif arguments or not os.isatty(0):
-        source, arguments = decode_source("<stdin>", sys.stdin.buffer.read() if sys.stdin else b""), arguments[1:]
+        source, arguments = read_script("-"), arguments[1:]
 
+    ctx.events.begin_run(f"dsh {source.name}" if source else "dsh")
+    ctx.session.owns_process = True
     display = attach_display(ctx.session, command_line)
     agent = LazyAgent(display, command_line.has("json"))
     shell = open_shell(ctx, command_line, display, arguments, source is None, agent)
@@ -97,7 +99,7 @@ def _run_shell(ctx: Context, command_line: CommandLine) -> int:
         else:
             shell.run_script(source, from_file=from_file)
     finally:
-        status = shell.close()
+        ctx.events.end_run(status := shell.close())
         with display.lent():
             pass  # progress folds up
     return status
@@ -105,11 +107,13 @@ def _run_shell(ctx: Context, command_line: CommandLine) -> int:
 
 def read_script(path: str) -> Source:
     from dsh.cli.options import SUBCOMMANDS
-    from dsh.syntax.source import decode_source
+    from dsh.syntax.source import decode_source, read_whole
 
     try:
+        if path == "-":
+            return decode_source("<stdin>", read_whole(sys.stdin.buffer) if sys.stdin else b"")
         with open(path, "rb") as file:
-            return decode_source(path, file.read())
+            return decode_source(path, read_whole(file))
     except OSError as error:
         close = nearest(path, SUBCOMMANDS)
         hint = f"Did you mean `dsh {close}`?" if close else "Name a script, or give its text with -c."

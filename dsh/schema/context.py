@@ -121,6 +121,7 @@ class Session:
         self.registry = registry
         self.settings = settings
         self.environ = environ
+        self.owns_process = False  # it is the command's, and no part of someone's Python program
         self.asker: Asker | None = None
         self.console: Console | None = None
         self.masker = Masker()
