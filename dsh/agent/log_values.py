@@ -41,7 +41,9 @@ class ValueWriter:
         if self._holds_a_secret(list(record.arguments.values())):
             return False
         pin_id = None
-        if record.pinned is not None and record.type in PINNABLE:
+        # With an engine elsewhere, a pin for each call would fetch every file of every step.
+        is_worth_it = record.is_opaque or not self._ctx.session.settings.engine or record.type != "Container"
+        if record.pinned is not None and record.type in PINNABLE and is_worth_it:
             with suppress(DshError):  # the host's own tools: its recipe must do
                 pin_id = pin(self._ctx, record.pinned)
         self._log.write(

@@ -48,6 +48,9 @@ def doctor(session: Session) -> int:
 
 def _examine(session: Session) -> Iterator[Finding]:
     """Stops at a failure that would only repeat itself in every later check."""
+    if session.settings.engine:
+        yield _engine_elsewhere(session)
+        return
     yield (system := _system())
     if system.verdict == FAILED:
         return
@@ -75,9 +78,20 @@ def _examine(session: Session) -> Iterator[Finding]:
         yield _services(engine)
 
 
+def _engine_elsewhere(session: Session) -> Finding:
+    from dsh.engine.client import Engine
+
+    try:
+        engine = session.part(Engine)
+        network = "the worker's own network" if engine.workers_fact("obstacle") else "a private network"
+        return Finding(OK, "engine", f"{session.settings.engine} runs {engine.platform} containers, with {network}")
+    except DshError as error:
+        return Finding(FAILED, "engine", error.message, f"{error.detail}\n{error.hint}".strip())
+
+
 def _system() -> Finding:
     if sys.platform != "linux":
-        remedy = "Run dsh in a Linux virtual machine, or in WSL 2."
+        remedy = "dsh uses Docker or Podman where one is installed; `dsh doctor --engine docker://` tries that."
         return Finding(FAILED, "system", f"containers need Linux, and this is {sys.platform}", remedy)
     from dsh.engine.sandbox.linux import TABLE_OF_MACHINE
 
@@ -160,11 +174,10 @@ def _overlay_refused(session: Session, problem: str) -> Finding:
 
 
 def _host_container(session: Session, engine: Engine) -> Finding:
-    from dsh.engine.files.host_tools import host_tools
     from dsh.engine.requests import Mount, Run
 
     subject = "host | container"
-    root, folders = host_tools(engine.trees, engine.blobs, engine.host_reader(Cancellation()), engine.run_id)
+    root, folders, *_ = engine.tools(Cancellation())
     run = Run(root, ["true"], mounts=[Mount(path, "directory", each) for path, each in folders.items()], network="none")
     if problem := _attempt(engine, run, 0):
         remedy = "It needs the host's programs in /usr or /bin. Start from an image instead."

@@ -32,6 +32,10 @@ OPTIONS = (
     Option("no-cache", "", "", "rerun every step"),
     Option("pull", "", "missing|always|never", "when to ask a registry about a tag"),
     Option("network", "", "private|host|none", "the network of containers"),
+    Option("engine", "", "URL", "where containers run: local, docker://, podman://, ssh://… or kubernetes://…"),
+    Option("cache-from", "", "REF", "take step results from this image address"),
+    Option("cache-to", "", "REF", "put this run's step results there"),
+    Option("cache-secrets", "", "", "with those two, also steps that saw a secret"),
     Option("model", "", "NAME", "the agent's model"),
     Option("effort", "", "LEVEL", "its reasoning effort"),
     Option("resume", "", "", "continue the project's last conversation, with its bindings"),
@@ -52,11 +56,9 @@ SUBCOMMANDS = {
     "doctor": ("", "say what this machine can do, and how to mend what it cannot"),
     "init": ("[DIR]", "write a module that runs"),
     "mcp": ("", "serve the project's bindings and the agent's tools to an MCP client"),
+    "worker": ("", "run containers for a dsh at the other end of standard input and output"),
     "trace": ("[logs|NUMBER]", "show the project's last run as a tree, or one of its spans"),
 }
-# Known by name, so that they get a plain answer rather than a guess at a typo.
-_UNSUPPORTED_OPTIONS = (Option("engine", "", "URL", "run containers on another machine"),)
-_UNSUPPORTED_SUBCOMMANDS = ("worker",)
 _SYNONYMS = {("progress", "dots"): "plain", ("progress", "logs"): "plain"}
 
 
@@ -66,8 +68,6 @@ class CommandLine:
         self.subcommand = ""
         self.arguments = self._read(words, anywhere=False)
         first = self.arguments[0] if self.arguments and not self.has("command") else ""
-        if first in _UNSUPPORTED_SUBCOMMANDS:
-            raise UsageError(f"this version has no `dsh {first}`", f"For a script of that name, write ./{first}.")
         if first in SUBCOMMANDS:
             self.subcommand = first
             self.arguments = self._read(self.arguments[1:], anywhere=True)
@@ -77,6 +77,10 @@ class CommandLine:
             raise UsageError("--all is only for `dsh cache prune`", "Leave it out.")
         if self.has("mod") and self.has("no-mod"):
             raise UsageError("-m names a module, and -M asks for none", "Give one of the two.")
+        if self.has("cache-secrets") and not (self.has("cache-from") or self.has("cache-to")):
+            raise UsageError("--cache-secrets is for a shared cache", "Give --cache-from or --cache-to too.")
+        if self.has("cache-to") and self.subcommand:
+            raise UsageError(f"`dsh {self.subcommand}` has no use for --cache-to", "Leave it out.")
         if self.has("share") and self.subcommand != "mcp":
             raise UsageError("--share is only for `dsh mcp`", "In a prompt, write `$name` to give the agent a binding.")
 
@@ -97,23 +101,20 @@ class CommandLine:
         return grants
 
     def _read(self, words: Sequence[str], anywhere: bool) -> list[str]:
-        known = (*OPTIONS, *_UNSUPPORTED_OPTIONS)
-        letters = "".join(option.letter + ":" * bool(option.value) for option in known if option.letter)
-        names = [option.name + "=" * bool(option.value) for option in known]
+        letters = "".join(option.letter + ":" * bool(option.value) for option in OPTIONS if option.letter)
+        names = [option.name + "=" * bool(option.value) for option in OPTIONS]
         try:
             pairs, rest = (getopt.gnu_getopt if anywhere else getopt.getopt)(list(words), letters, names)
         except getopt.GetoptError as error:
             close = nearest(error.opt, [option.name for option in OPTIONS]) if "recognized" in error.msg else None
             raise UsageError(error.msg, f"Did you mean --{close}?" if close else "`dsh --help` lists them.") from None
         for flag, value in pairs:
-            option = next(option for option in known if flag in (f"--{option.name}", f"-{option.letter}"))
+            option = next(option for option in OPTIONS if flag in (f"--{option.name}", f"-{option.letter}"))
             self._given.setdefault(option.name, []).append(_checked(option, value))
         return rest
 
 
 def _checked(option: Option, value: str) -> str:
-    if option in _UNSUPPORTED_OPTIONS:
-        raise UsageError(f"this version cannot {option.meaning}", f"Leave out --{option.name}.")
     value = _SYNONYMS.get((option.name, value), value)
     if "|" in option.value and value not in option.value.split("|"):
         raise UsageError(f"--{option.name} cannot be `{value}`", f"Choose from {option.value.replace('|', ', ')}.")

@@ -22,8 +22,6 @@ def starting_folder(command_line: CommandLine) -> str:
 
 def read_settings(command_line: CommandLine, environ: Mapping[str, str], home: str, project: str) -> Settings:
     """`home` is DSH_HOME as a full path, or empty."""
-    if environ.get("DSH_ENGINE"):
-        raise UsageError("this version cannot run containers on another machine", "Unset DSH_ENGINE.")
     if home:
         data, cache, state, config = (home, *(os.path.join(home, name) for name in ("cache", "state", "config")))
     else:
@@ -46,5 +44,27 @@ def read_settings(command_line: CommandLine, environ: Mapping[str, str], home: s
         model=command_line.last("model"),
         effort=command_line.last("effort"),
         module=None if command_line.has("no-mod") else command_line.last("mod"),
+        engine=_engine(command_line, environ),
+        engine_options=environ.get("DSH_ENGINE_OPTIONS", ""),
+        cache_from=tuple(command_line.every("cache-from")),
+        cache_to=tuple(command_line.every("cache-to")),
+        cache_secrets=command_line.has("cache-secrets"),
         trust=command_line.has("trust"),
     )
+
+
+def _engine(command_line: CommandLine, environ: Mapping[str, str]) -> str:
+    """Never from a project's files: a worker is given secrets and host files."""
+    named = command_line.last("engine", environ.get("DSH_ENGINE", ""))
+    if command_line.subcommand in ("worker", "cache") and command_line.last("engine", "local") != "local":
+        raise UsageError(f"`dsh {command_line.subcommand}` works on this machine", "Run it where the worker is.")
+    if command_line.subcommand in ("worker", "cache") or named in ("local", "local://"):
+        return ""
+    if named or command_line.subcommand not in ("", "mcp"):
+        return named
+    from dsh.engine.remote.choice import automatic_engine
+
+    chosen, reason = automatic_engine(environ)
+    if chosen:
+        os.write(2, f"Using --engine {chosen}, since {reason}.\n".encode())
+    return chosen

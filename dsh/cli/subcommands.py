@@ -129,3 +129,14 @@ def trace(ctx: Context, command_line: CommandLine) -> int:
     for line in show(ctx, command_line.arguments, width, on_terminal and display.coloured):
         display.write(STDOUT, f"{line}\n".encode())
     return 0
+
+
+def worker(ctx: Context, command_line: CommandLine) -> int:
+    from dsh.engine.client import Engine
+    from dsh.engine.connection import serve_standard_streams
+
+    if command_line.arguments or os.isatty(0):
+        raise UsageError("`dsh worker` is for another dsh to start", "Use it with `dsh --engine ssh://HOST`.")
+    engine = ctx.session.part(Engine)
+    engine.caretaker.has_used_worker = True  # so that the store is kept under its cap afterwards
+    return serve_standard_streams(engine.store, engine.runtime, ctx.session)

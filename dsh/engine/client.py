@@ -14,9 +14,11 @@ from dsh.engine.caretaker import Caretaker
 from dsh.engine.files.blobs import Blobs
 from dsh.engine.files.entries import HOST, Entry, Snapshot
 from dsh.engine.files.trees import Trees
-from dsh.engine.ids import expected_mapping, find_program
+from dsh.engine.ids import expected_mapping
 from dsh.engine.output_log import OutputLog
-from dsh.engine.requests import Image, Outcome, Output, Run, image_key
+from dsh.engine.registry import platforms
+from dsh.engine.requests import TIMED_OUT, Image, Outcome, Output, Run, image_key, not_pulled
+from dsh.engine.runtimes import find_runtime
 from dsh.engine.scratch import Scratch
 from dsh.engine.store import Store, key_of
 from dsh.hints import TYPE_CHECKING, Any
@@ -30,10 +32,12 @@ if TYPE_CHECKING:
     from dsh.engine.connection import LocalWorker
     from dsh.engine.files.host_export import HostWriter
     from dsh.engine.files.host_import import HostReader
+    from dsh.engine.files.host_tools import Tools
     from dsh.engine.images.packing import Packer
+    from dsh.engine.remote.content import Content
+    from dsh.engine.remote.shared_cache import SharedCache
+    from dsh.engine.remote.workers import Workers
     from dsh.engine.wire import Channel, Message, Peer
-
-RUNTIMES = ("runc", "crun")
 
 
 class Engine:
@@ -47,8 +51,29 @@ class Engine:
         self.blobs = Blobs(self._store, self._scratch)
         self.blobs.read_elsewhere = self._read_in_worker
         self.run_id = os.urandom(8).hex()
-        self.caretaker = Caretaker(session, self._store, self._peer)
+        self._last_hit: tuple[Run | None, Outcome | None] = None, None  # `run` follows `is_cached`
+        self._content: Content | None = None
+        self._far: Workers | None = None
+        self._shared: SharedCache | None = None
+        self.caretaker = Caretaker(session, self._store, self._local_peer)
         self.caretaker.open()
+        if session.settings.engine or session.settings.cache_from or session.settings.cache_to:
+            self._reach_elsewhere()
+
+    def _reach_elsewhere(self) -> None:
+        from dsh.engine.remote.content import Content
+
+        session, settings = self._session, self._session.settings
+        self._content = Content(self.trees, self.blobs, shares_host=bool(settings.engine))
+        if settings.engine:
+            from dsh.engine.remote.workers import Workers
+
+            self._far = Workers(session, self.trees, self.blobs, self._content, self._credentials)
+        if settings.cache_from or settings.cache_to:
+            from dsh.engine.remote.shared_cache import SharedCache
+
+            self._shared = SharedCache(session, self.trees, self.blobs)
+            self._content.supplies.append(self._shared)
 
     @property
     def store(self) -> Store:
@@ -91,20 +116,30 @@ class Engine:
         if activity is not None and activity.inputs is None:
             fresh = "a service stands in for the registry" if via else "" if reuse else "dsh was run with --pull always"
             activity.inputs = {"name": reference, "fresh": fresh or "the image was not in the store"}
-        if reuse and (known := self._store.result(key := image_key(reference, platform, mirror))):
+        if reuse and not self._far and (known := self._store.result(key := image_key(reference, platform, mirror))):
             if self._has_layers([(image := Image.from_data(known)).root]):
                 _mark_cached(activity)
                 return image
             self.caretaker.drop_damaged(key)
-        if policy == "never" and not via:
-            raise DshError(f"{reference} has not been pulled", "Run once without `--pull never`.")
+        if policy == "never" and not via and not self._far:
+            raise not_pulled(reference)
+        if via and self._far:
+            raise DshError(
+                "`from --registry-service` needs the local engine", "Name a registry that the worker can reach."
+            )
         parameters = {"reference": reference, "platform": platform, "mirror": mirror, "logins": logins, "reuse": reuse}
-        return Image.from_data(self._peer().call("pull", parameters | {"via": via}, cancellation, _reporter(activity)))
+        return Image.from_data(
+            self._peer().call(
+                "pull", parameters | {"via": via, "never": policy == "never"}, cancellation, _reporter(activity)
+            )
+        )
 
     def forget_image(self, reference: str, platform: str) -> None:
         """The next `pull` asks the registry."""
         key = image_key(reference, platform, self._session.environ.get("DSH_REGISTRY_MIRROR", ""))
         self._store.forget(key)
+        if self._far is not None:
+            self._far.call("forget", key, Cancellation())
 
     def import_image(
         self,
@@ -115,14 +150,15 @@ class Engine:
     ) -> Image:
         """`read` stores an image's layers, and gives its configuration and them. It is called once per `origin`."""
         key = key_of("imported image", origin)
-        if known := self._store.result(key):
+        if not self._far and (known := self._store.result(key)):
             _mark_cached(activity)
             return Image.from_data(known)
         config, layers = read()
         image = Image.from_data(
             ["", config, layers, self._peer().call("unpack", layers, cancellation, _reporter(None))]
         )
-        self._store.record(key, image)
+        if not self._far:
+            self._store.record(key, image)
         return image
 
     def unpack_tar(
@@ -134,8 +170,8 @@ class Engine:
             from dsh.engine.images.tar_files import TarUnpacker
 
             known = TarUnpacker(self.trees, self.blobs, below, owner, cancellation).unpack(archive.ref) or []
-            self.trees.save(Entry(*known) if known else below)
-            self._store.record(key, known)
+            if self._content is None:  # or a part of it may be elsewhere
+                self.remember(key, known, [Entry(*known) if known else below])
         return Entry(*known) if known else None
 
     def packer(self, cancellation: Cancellation) -> Packer:
@@ -148,7 +184,8 @@ class Engine:
     ) -> Outcome:
         """`secrets` holds the value for each key that the request names."""
         reuse = not self._session.settings.no_cache
-        if known := self._cached(run):
+        asked, known = self._last_hit
+        if known := (known if asked is run else None) or self._cached(run, cancellation):
             _mark_cached(activity)
             return known
         watched = activity is not None and self._session.events.watched
@@ -166,7 +203,8 @@ class Engine:
         return self._peer().open("run", self._parameters(run, secrets) | options)
 
     def is_cached(self, run: Run) -> bool:
-        return self._cached(run) is not None
+        self._last_hit = run, (known := self._cached(run))
+        return known is not None
 
     def new_log(self) -> OutputLog:
         return OutputLog(self._scratch.new_path)
@@ -198,7 +236,7 @@ class Engine:
 
     def pin(self, data: object, entries: Sequence[Entry]) -> str:
         """Keep plain data, and the files that it names, under an id that follows from the data."""
-        self.trees.save(*entries)
+        self._keep(entries)
         pin_id, store = key_of(data)[:32], self._store
         with store.transaction():
             store.hold(pin_id, text := json.dumps(data))
@@ -211,7 +249,7 @@ class Engine:
 
     def remember(self, key: str, result: object, entries: Sequence[Entry]) -> None:
         """Cache plain data, and the files that it names."""
-        self.trees.save(*entries)
+        self._keep(entries)
         self._store.record(key, result)
 
     def pinned(self, pin_id: str) -> Any:
@@ -240,19 +278,35 @@ class Engine:
 
     @cached_property
     def runtime(self) -> str:
-        name = self._session.environ.get("DSH_RUNTIME", "")
-        if not name:
-            return ""
-        hint = f"Set DSH_RUNTIME to {' or '.join(RUNTIMES)}, or unset it."
-        if os.path.basename(name) == "runsc":
-            raise DshError("runsc is not supported: it cannot join dsh's init, and leaves masked paths open", hint)
-        if os.path.basename(name) not in RUNTIMES:
-            raise DshError(f"DSH_RUNTIME is {name!r}", hint)
-        if (path := find_program(name)) is None:
-            raise DshError(f"DSH_RUNTIME names {name}, which is not installed", "Install it, or unset DSH_RUNTIME.")
-        return path
+        return find_runtime(self._session.environ.get("DSH_RUNTIME", "")) if self._far is None else ""
+
+    @property
+    def platform(self) -> str:
+        return str(self._far.facts["platform"]) if self._far else platforms.current()
+
+    def workers_fact(self, name: str) -> Any:
+        return self._far.facts[name] if self._far else None
+
+    def tools(self, cancellation: Cancellation) -> Tools:
+        """The programs of the machine where containers run."""
+        from dsh.engine.files.host_tools import Tools, tools_of_this_machine
+
+        if self._far is not None:
+            return Tools.from_data(self._far.call("tools", self.run_id, cancellation))
+        return tools_of_this_machine(self.trees, self.blobs, self.host_reader(cancellation), self.run_id)
+
+    def share(self, run: Run, outcome: Outcome) -> None:
+        """Offer a step's result to --cache-to."""
+        if self._shared is not None and not run.nonce and outcome.status < TIMED_OUT:  # or it was killed, or never ran
+            self._shared.add(self._shared_key(run), run, outcome)
+
+    def publish_shared(self, cancellation: Cancellation) -> None:
+        if self._shared is not None:
+            self._shared.publish(cancellation)
 
     def close(self) -> None:
+        if self._far is not None:
+            self._far.close()
         self.caretaker.close()
         self._scratch.close()
         self._store.close()
@@ -260,10 +314,29 @@ class Engine:
             self._worker.close()
         self._store.lease.close()
 
-    def _cached(self, run: Run) -> Outcome | None:
-        if self._session.settings.no_cache or not (
-            known := self._store.result(key := run.key(self._ids, self.runtime))
-        ):
+    def _keep(self, entries: Sequence[Entry]) -> None:
+        """What the store names must be in it, wherever it was made."""
+        self.trees.save(*entries)
+        if self._content is not None:
+            self._content.bring(entries, Cancellation())
+
+    def _shared_key(self, run: Run) -> str:
+        from dsh.engine.remote.shared_cache import shared_key
+
+        return shared_key(run, self.workers_fact("ids") or expected_mapping().kind, self._session.settings.project)
+
+    def _cached(self, run: Run, cancellation: Cancellation | None = None) -> Outcome | None:
+        if self._session.settings.no_cache:
+            return None
+        if (stored := None if self._far else self._stored(run)) or self._shared is None or run.nonce:
+            return stored
+        has_secret = run.secret_env or any(mount.kind == "secret" for mount in run.mounts)
+        if has_secret and not self._session.settings.cache_secrets:
+            return None
+        return self._shared.find(self._shared_key(run), run, cancellation or Cancellation())
+
+    def _stored(self, run: Run) -> Outcome | None:
+        if not (known := self._store.result(key := run.key(self._ids, self.runtime))):
             return None
         outcome = Outcome.from_data(known)
         output = outcome.output
@@ -286,11 +359,15 @@ class Engine:
         return bytes(self._store.value("SELECT value FROM settings WHERE name = 'salt'"))
 
     def _parameters(self, run: Run, secrets: Mapping[str, str]) -> dict[str, Any]:
-        self.trees.save(*(snapshot.root for snapshot in run.snapshots))
+        if self._far is None:  # a worker elsewhere asks for what it lacks
+            self._keep([snapshot.root for snapshot in run.snapshots])
         self._store.grows_unseen |= any(mount.kind == "cache" for mount in run.mounts)
         return {"run": run, "secrets": secrets, "masked": [decode(each) for each in self._session.masker.secrets]}
 
-    def _peer(self) -> Peer:
+    def _peer(self) -> Peer | Workers:
+        return self._far or self._local_peer()
+
+    def _local_peer(self) -> Peer:
         with self._starting:
             self.caretaker.has_used_worker = True
             if self._worker is not None and self._worker.peer.lost:
@@ -311,7 +388,7 @@ class Engine:
         return docker_credentials(registry, self._session.environ)
 
     def _read_in_worker(self, digest: str) -> Iterator[bytes]:
-        with self._peer().open("read", digest) as channel:
+        with (self._peer() if digest.startswith(HOST) else self._local_peer()).open("read", digest) as channel:
             yield from (message.payload for message in channel.messages())
 
 

@@ -21,13 +21,10 @@ _BOOT = "import sys; sys.path[:] = sys.argv[4:]; from dsh.engine.worker.main imp
 class LocalWorker:
     def __init__(self, store: Store, runtime: str, session: Session, handlers: Mapping[str, Handler]) -> None:
         if sys.platform != "linux":
-            raise DshError("containers need Linux", "Run dsh in a Linux virtual machine, or in WSL 2.")
+            raise DshError("containers need Linux", "Install Docker or Podman, or use `--engine ssh://HOST`.")
         their_reading, our_writing = os.pipe()
         our_reading, their_writing = os.pipe()
-        # Not the current folder: a project's own files must never be imported by a process that is root.
-        package_parent = os.path.dirname(os.path.dirname(os.path.abspath(dsh.__file__)))
-        paths = [os.path.abspath(path) for path in sys.path]
-        paths = [path for path in paths if path != os.getcwd() or path == package_parent] + [package_parent]
+        paths = _import_paths()
         arguments, streams = (store.root, runtime, store.lease.name), (their_reading, their_writing)
         # A fork has most of its modules already, which saves a third of a short run. Threads make one unsafe.
         can_fork = session.owns_process and threading.active_count() == 1 and sys.getfilesystemencoding() == "utf-8"
@@ -46,6 +43,30 @@ class LocalWorker:
     def close(self) -> None:
         self.peer.close()
         os.waitpid(self._pid, 0)
+
+
+def serve_standard_streams(store: Store, runtime: str, session: Session) -> int:
+    """`dsh worker`: until its input ends."""
+    from dsh.engine.remote.greeting import greeting
+
+    with store.gate():
+        store.lease.open()
+    os.write(1, greeting())
+    streams, arguments = (os.dup(0), os.dup(1)), (store.root, runtime, store.lease.name)
+    with store.disconnected():
+        pid = os.fork() or _become_worker(arguments, streams, session.environ, _import_paths())
+    for place, stream in enumerate(streams):  # or the other end would not hear that the worker has gone
+        os.close(stream)
+        os.dup2(os.open(os.devnull, os.O_RDWR), place)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    return 1 if os.waitpid(pid, 0)[1] else 0
+
+
+def _import_paths() -> list[str]:
+    """Not the current folder: a project's own files must never be imported by a process that is root."""
+    package_parent = os.path.dirname(os.path.dirname(os.path.abspath(dsh.__file__)))
+    paths = [os.path.abspath(path) for path in sys.path]
+    return [path for path in paths if path != os.getcwd() or path == package_parent] + [package_parent]
 
 
 def _spawn_worker(

@@ -9,11 +9,14 @@ import fcntl
 import hashlib
 import os
 import struct
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dsh.engine.store import Store
 from dsh.schema.cancellation import Cancellation
+
+_LOCKS_BYTES = sys.platform == "linux"  # elsewhere only git takes locks, one at a time, so names can share files
 
 
 class Locks:
@@ -24,7 +27,7 @@ class Locks:
 
     @contextmanager
     def hold(self, name: str, cancellation: Cancellation, shared: bool = False) -> Iterator[None]:
-        with self._open() as file:
+        with self._open(name) as file:
             while not _take(file, name, shared):
                 cancellation.sleep(0.02)
             yield
@@ -39,8 +42,9 @@ class Locks:
             yield number
 
     @contextmanager
-    def _open(self) -> Iterator[int]:
-        file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+    def _open(self, name: str = "") -> Iterator[int]:
+        path = self._path if _LOCKS_BYTES else f"{self._path}-{hashlib.sha256(name.encode()).hexdigest()[:2]}"
+        file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             yield file
         finally:
@@ -50,6 +54,9 @@ class Locks:
 def _take(file: int, name: str, shared: bool) -> bool:
     offset = int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
     try:
+        if not _LOCKS_BYTES:
+            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            return True
         request = struct.pack("hhqqi4x", fcntl.F_RDLCK if shared else fcntl.F_WRLCK, os.SEEK_SET, offset, 1, 0)
         fcntl.fcntl(file, fcntl.F_OFD_SETLK, request)
     except (BlockingIOError, PermissionError):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.store import key_of
 from dsh.hints import Any, NamedTuple
+from dsh.schema.errors import DshError
 
 COMMANDS_USER = (-1, -1)  # as a socket's owner: whoever runs the command
 TIMED_OUT = 124  # as timeout(1) has it
@@ -109,6 +110,10 @@ class Image(NamedTuple):
 
 def image_key(reference: str, platform: str, mirror: str) -> str:
     return key_of("image", reference, platform, mirror if reference.startswith("docker.io/") else "")
+
+
+def not_pulled(reference: str) -> DshError:
+    return DshError(f"{reference} has not been pulled", "Run once without `--pull never`.")
 
 
 def _snapshot(data: Sequence[Any] | None) -> Snapshot | None:

@@ -62,18 +62,21 @@ class Channel:
         """What the other side sends until the call ends; then `result` is set, or the error is raised."""
         while (message := self.inbox.get()).kind != "result":
             if message.kind == "error":
-                raise _error_from(message.data)
+                raise _error_from(message.data) if message.data else self.peer.explain_loss()
             yield message
             self._taken += len(message.payload)
             if self._taken > _WINDOW // 4:
                 self.peer.write(self.number, "credit", self._taken)
                 self._taken = 0
-        self.result = message.data
 
     def credit(self, count: int) -> None:
         with self._room:
             self._in_flight -= count
             self._room.notify_all()
+
+    def interrupt(self) -> None:
+        """End `messages` on this side."""
+        self.inbox.put(Message("error", describe_error(Cancelled())))
 
     def cancel(self) -> None:
         if not self.ended.is_set():
@@ -100,6 +103,7 @@ class Peer:
         self._write_lock = threading.Lock()
         self._servers: set[threading.Thread] = set()
         self.lost = False
+        self.explain_loss: Callable[[], DshError] = _worker_stopped
         os.set_blocking(writing, True)
 
     def open(self, method: str, parameters: object) -> Channel:
@@ -179,6 +183,7 @@ class Peer:
 
     def _end(self, channel: Channel, message: Message) -> None:
         self._channels.pop(channel.number, None)
+        channel.result = message.data if message.kind == "result" else None
         channel.ended.set()
         channel.credit(0)  # wakes a sender that waits for room
         channel.inbox.put(message)
@@ -204,10 +209,10 @@ def describe_error(error: Exception) -> list[Any]:
     return [f"the engine failed: {error!r}", "This is a bug in dsh; please report it.", "", 1]
 
 
-def _error_from(data: list[Any] | None) -> DshError:
-    if data is None:
-        return ConnectionLost(
-            "the engine's worker stopped unexpectedly", "Try again; `dsh doctor` checks this machine."
-        )
+def _worker_stopped() -> DshError:
+    return ConnectionLost("the engine's worker stopped unexpectedly", "Try again; `dsh doctor` checks this machine.")
+
+
+def _error_from(data: list[Any]) -> DshError:
     message, hint, detail, status = data
     return Cancelled() if status == Cancelled.status else DshError(message, hint, detail=detail, status=status)

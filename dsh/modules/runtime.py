@@ -11,12 +11,11 @@ import dsh
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import Entry, Snapshot
 from dsh.engine.files.selection import Selection
-from dsh.engine.files.trees import EMPTY, host_entry
+from dsh.engine.files.trees import EMPTY
 from dsh.engine.requests import Run
 from dsh.engine.store import key_of
 from dsh.modules.manifest import type_name_for
 from dsh.modules.sources import Source
-from dsh.objects import host
 from dsh.objects.container.requests import live_request, request_for
 from dsh.objects.container.state import Container, Mount
 from dsh.schema.context import Context
@@ -62,15 +61,11 @@ def _python(ctx: Context, source: Source) -> tuple[Container, list[str]]:
     if source.manifest.image:
         image = ctx.evaluate(ctx.build(ctx.build(None, "container"), "from", {"address": source.manifest.image}))
         return image, ["python3", "-I"]
-    container, run_id = host.container(host.Host(), ctx), ctx.session.part(Engine).run_id
-    program = os.path.realpath(sys._base_executable)  # type: ignore[attr-defined]
-    mounts = [mount._replace(read_only=True) for mount in container.mounts]
-    for prefix in dict.fromkeys([sys.base_prefix, os.path.realpath(sys.base_prefix)]):
-        for folder in (os.path.join(prefix, name) for name in ("bin", "lib", "lib64")):
-            is_there = any(f"{folder}/".startswith(f"{mount.path}/") for mount in mounts)
-            if os.path.isdir(folder) and not is_there and (entry := host_entry(run_id, os.path.realpath(folder))):
-                mounts.append(Mount(folder, "directory", Snapshot(entry, entry.ref), read_only=True, hidden=True))
-    return container._replace(mounts=tuple(mounts)), [program, "-I", "-S"]
+    engine = ctx.session.part(Engine)
+    tools = engine.tools(ctx.cancellation)
+    folders = {**tools.folders, **tools.python_folders}
+    mounts = [Mount(path, "directory", each, read_only=True, hidden=True) for path, each in folders.items()]
+    return Container(tools.root, engine.platform, mounts=tuple(mounts)), [tools.python, "-I", "-S"]
 
 
 def _packages(ctx: Context, source: Source, container: Container, python: list[str]) -> Entry:
@@ -80,7 +75,10 @@ def _packages(ctx: Context, source: Source, container: Container, python: list[s
         return EMPTY
     settings = {name: value for name, value in ctx.session.environ.items() if name.upper() in _PIP_SETTINGS}
     key = key_of(
-        "packages", sorted(requirements), container.image or [python, sys.version], engine.secret_key(str(settings))
+        "packages",
+        sorted(requirements),
+        container.image or [python, sys.version, ctx.session.settings.engine],
+        engine.secret_key(str(settings)),
     )
     if known := engine.recall(key):
         return Entry(*known)

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.files.selection import Selection
-from dsh.engine.registry import platforms
 from dsh.hints import NamedTuple
 from dsh.objects import file_editor
 from dsh.objects.container.state import Container, Mount
@@ -96,12 +95,10 @@ def container(self: Host, ctx: Context) -> Container:
 
     It has /usr, copy-on-write, and a generated /etc. Its steps are cached only until dsh exits.
     """
-    from dsh.engine.files.host_tools import host_tools
-
     engine = ctx.session.part(Engine)
-    root, folders = host_tools(engine.trees, engine.blobs, engine.host_reader(ctx.cancellation), engine.run_id)
-    mounts = tuple(Mount(path, "directory", snapshot, hidden=True) for path, snapshot in folders.items())
-    return Container(root, platforms.current(), mounts=mounts, default_args=("sh",))
+    tools = engine.tools(ctx.cancellation)
+    mounts = tuple(Mount(path, "directory", snapshot, hidden=True) for path, snapshot in tools.folders.items())
+    return Container(tools.root, engine.platform, mounts=mounts, default_args=("sh",))
 
 
 def _from_text(ctx: Context, function_name: str, text: str) -> Record:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import dsh
+from dsh.engine.client import Engine
 from dsh.engine.registry import platforms
 from dsh.schema.context import Context
 from dsh.schema.declare import conversion, function, scalar_type
@@ -16,9 +17,14 @@ class Platform(String):
     """An operating system and processor, such as linux/amd64, or `current`."""
 
 
+def native_platform(ctx: Context) -> str:
+    """That of the machine where containers run."""
+    return ctx.session.part(Engine).platform if ctx.session.settings.engine else platforms.current()
+
+
 @conversion
 def platform_from_text(ctx: Context, text: str) -> Platform:
-    return Platform(platforms.current() if text.strip() == "current" else platforms.normalize(text))
+    return Platform(native_platform(ctx) if text.strip() == "current" else platforms.normalize(text))
 
 
 @function(example="string 'a b'", output="a b", verbatim=True)
@@ -60,7 +66,7 @@ def list_of_values(ctx: Context, values: Sequence[Value] = ()) -> Value:
 @function(example="default-platform")
 def default_platform(ctx: Context) -> Platform:
     """The platform that containers have unless they name another."""
-    return Platform(platforms.current())
+    return Platform(native_platform(ctx))
 
 
 @function(example="version")

@@ -46,6 +46,11 @@ class Settings(NamedTuple):
     effort: str = ""
     module: str | None = ""  # what -m names; empty for the folder's own, and None for none
     trust: bool = False
+    engine: str = ""  # its URL; empty for this machine
+    engine_options: str = ""  # for a URL that has none
+    cache_from: tuple[str, ...] = ()
+    cache_to: tuple[str, ...] = ()
+    cache_secrets: bool = False
 
 
 class Variable(NamedTuple):

@@ -3,6 +3,7 @@
 DshError            status 1
   UsageError        status 2: a syntax or command-line error
   CommandFailed     a container command's own status
+  Evaporated        results went with a worker, and the evaluator makes them again
   Refused           the caller may not have this effect
   Cancelled         status 130
 """
@@ -44,6 +45,10 @@ class UsageError(DshError):
 
 class CommandFailed(DshError):
     output: object = None  # where all that it printed is kept
+
+
+class Evaporated(DshError):
+    """Results were lost with the machine that held them. The calls that made them can be made again."""
 
 
 class Refused(DshError):

@@ -5,15 +5,18 @@ from __future__ import annotations
 import threading
 
 from dsh.hints import TYPE_CHECKING, Any
-from dsh.schema.errors import Cancelled, DshError
+from dsh.schema.effects import INTERACT, MODEL, START
+from dsh.schema.errors import Cancelled, DshError, Evaporated
 from dsh.schema.recipes import Style, stage_text
-from dsh.schema.records import Record, flatten
+from dsh.schema.records import Record, flatten, walk
 from dsh.schema.values import Value
 
 if TYPE_CHECKING:
     from dsh.schema.context import Context
 
 _MOST_BRANCHES = 16
+_RETRIES = 3
+_NOT_TWICE = {START, INTERACT, MODEL}
 _TITLE_LENGTH = 200
 
 
@@ -58,6 +61,19 @@ class Evaluator:
     def evaluate(self, ctx: Context, record: Record) -> Any:
         if (result := self.known(record)) is not None:
             return result
+        for _ in range(_RETRIES):
+            try:
+                return self._attempt(ctx, record)
+            except Evaporated as loss:
+                needed = list(walk(record, stop=lambda each: each.pinned is not None))
+                if any(each.nonce or each.own_effects & _NOT_TWICE for each in needed):
+                    raise
+                ctx.events.notice(f"{loss.message[0].upper()}{loss.message[1:]}, so its steps run on another worker.")
+                for each in needed:
+                    (self._host_results if each.volatile else self._results).pop(each.digest, None)
+        return self._attempt(ctx, record)
+
+    def _attempt(self, ctx: Context, record: Record) -> Any:
         branches: dict[str, _Branch] = {}
         try:
             with ctx.cancellation.child() as cancellation:

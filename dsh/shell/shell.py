@@ -223,6 +223,10 @@ class Shell:
 
         def finish() -> int:
             self._interpreter.run_exit_trap()
+            if self.ctx.session.settings.cache_to and self.status not in _SIGNAL_TRAPS:
+                from dsh.engine.client import Engine
+
+                self.ctx.session.part(Engine).publish_shared(self.ctx.cancellation)
             return self.status
 
         self._cancellation = Cancellation()

@@ -25,6 +25,8 @@ class Blobs:
         self._store = store
         self.scratch = scratch
         self.read_elsewhere: Callable[[str], Iterator[bytes]] | None = None  # for files of subordinate ids
+        self.fetch_missing: Callable[[str], None] | None = None
+        self.host_is_elsewhere = False
 
     def put(self, data: bytes) -> str:
         with BlobWriter(self) as writer:
@@ -61,12 +63,24 @@ class Blobs:
         return False
 
     def has(self, digest: str) -> bool:
+        """Whether it is kept on its own, and not only inside a layer."""
+        if self.fetch_missing is not None and not self.is_here(digest):
+            self.fetch_missing(digest)
+        return self._is_kept(digest)
+
+    def is_here(self, digest: str) -> bool:
+        query = "SELECT 1 FROM files JOIN layers ON id = layer WHERE digest = ? LIMIT 1"
+        return self._is_kept(digest) or bool(self._store.value(query, digest))
+
+    def _is_kept(self, digest: str) -> bool:
         self._store.hold(digest)
         return digest == NOTHING or self._is_small(digest) or os.path.exists(self.path(digest))
 
     def open(self, digest: str) -> BinaryIO:
         if digest.startswith(HOST):
             return _open(host_path_of(digest))
+        if self.fetch_missing is not None and not self.is_here(digest):
+            self.fetch_missing(digest)
         data = b"" if digest == NOTHING else self._store.value("SELECT data FROM blobs WHERE digest = ?", digest)
         if data is not None:
             if not _hashes_to(data, digest):
@@ -87,14 +101,19 @@ class Blobs:
             else:
                 if places or self._store.value("SELECT 1 FROM blobs WHERE digest = ?", digest):
                     raise self.damage()
-                hint = "Run `dsh cache verify`, then make it again."
-                raise DshError("a file's content is no longer in the store", hint)
+                raise self.absence()
         raise failure  # outside, where it stays an OSError
+
+    def absence(self) -> DshError:
+        return DshError("a file's content is no longer in the store", "Run `dsh cache verify`, then make it again.")
 
     def damage(self) -> DshError:
         return self._store.damage("a file")
 
     def chunks(self, digest: str) -> Iterator[bytes]:
+        if self.host_is_elsewhere and self.read_elsewhere is not None and digest.startswith(HOST):
+            yield from self.read_elsewhere(digest)
+            return
         try:
             source = self.open(digest)
         except PermissionError as error:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
 
 from dsh.engine.files.blobs import Blobs
@@ -12,6 +14,7 @@ from dsh.engine.files.host_import import HostReader
 from dsh.engine.files.paths import split
 from dsh.engine.files.selection import Selection
 from dsh.engine.files.trees import EMPTY, Trees, host_entry
+from dsh.hints import Any, NamedTuple
 from dsh.schema.errors import DshError
 
 _PROGRAM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
@@ -39,8 +42,19 @@ _FOLDERS = {"/tmp": 0o1777, "/var/tmp": 0o1777, "/root": 0o700} | dict.fromkeys(
 )
 
 
-def host_tools(trees: Trees, blobs: Blobs, reader: HostReader, run: str) -> tuple[Snapshot, dict[str, Snapshot]]:
-    """A root, and the host folders to lay over it copy-on-write, by path."""
+class Tools(NamedTuple):
+    root: Snapshot
+    folders: dict[str, Snapshot]  # to lay over it, by path
+    python: str
+    python_folders: dict[str, Snapshot]  # those that it needs beside the others
+
+    @classmethod
+    def from_data(cls, data: Sequence[Any]) -> Tools:
+        folders, more = ({path: Snapshot.from_data(each) for path, each in table.items()} for table in data[1::2])
+        return cls(Snapshot.from_data(data[0]), folders, data[2], more)
+
+
+def tools_of_this_machine(trees: Trees, blobs: Blobs, reader: HostReader, run: str) -> Tools:
     entries = {path: EMPTY._replace(mode=mode) for path, mode in _FOLDERS.items()}
     for path, text in _GENERATED.items():
         entries[path] = Entry(FILE, 0o644, size=len(text), ref=blobs.put(text.encode()))
@@ -56,4 +70,15 @@ def host_tools(trees: Trees, blobs: Blobs, reader: HostReader, run: str) -> tupl
     root = EMPTY
     for path, entry in entries.items():
         root = put(trees, root, split(path), entry)
-    return Snapshot(root), mounts
+    python = os.path.realpath(sys._base_executable)  # type: ignore[attr-defined]
+    return Tools(Snapshot(root), mounts, python, _python_folders(run))
+
+
+def _python_folders(run: str) -> dict[str, Snapshot]:
+    prefixes = {sys.base_prefix, os.path.realpath(sys.base_prefix)}
+    folders = [os.path.join(prefix, name) for prefix in sorted(prefixes) for name in ("bin", "lib", "lib64")]
+    return {
+        folder: Snapshot(entry, entry.ref)
+        for folder in filter(os.path.isdir, folders)
+        if f"/{split(folder)[0]}" not in _PROGRAM_FOLDERS and (entry := host_entry(run, os.path.realpath(folder)))
+    }

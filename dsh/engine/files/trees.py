@@ -7,6 +7,7 @@ import json
 import os
 import stat
 import zlib
+from collections.abc import Callable
 
 from dsh.engine.files.entries import DIRECTORY, ENTRY_WEIGHT, FILE, HOST, SYMLINK, Entry, Tree
 from dsh.engine.store import Store
@@ -31,6 +32,19 @@ class Trees:
         self._store = store
         self._loaded: dict[str, Tree] = {}
         self._unsaved: dict[str, tuple[Tree, bytes]] = {}
+        self.elsewhere: Callable[[str], Tree | None] | None = None  # gives one that is not in the store
+        self.host_is_elsewhere = False
+
+    def is_stored(self, ref: str) -> bool:
+        with self._store.gate():
+            self._store.hold(ref)
+            return ref == EMPTY.ref or bool(self._store.value("SELECT 1 FROM trees WHERE id = ?", ref))
+
+    def has(self, ref: str) -> bool:
+        return ref in self._unsaved or self.is_stored(ref)
+
+    def unsaved(self, ref: str) -> Tree | None:
+        return found[0] if (found := self._unsaved.get(ref)) else self._loaded.get(ref)
 
     def list(self, directory: Entry | None) -> Tree:
         """What a directory holds; nothing for any other entry."""
@@ -40,8 +54,9 @@ class Trees:
         if unsaved := self._unsaved.get(ref):
             return unsaved[0]
         if (tree := self._loaded.get(ref)) is None:
-            tree = _list_host(ref) if ref.startswith(HOST) else self._load(ref)
-            self._remember(ref, tree)
+            tree = _list_host(ref) if ref.startswith(HOST) and not self.host_is_elsewhere else self._load(ref)
+            if ref not in self._unsaved:
+                self._remember(ref, tree)
         return tree
 
     def list_any_like(self, directory: Entry) -> Tree:
@@ -81,6 +96,8 @@ class Trees:
     def _load(self, ref: str) -> Tree:
         packed = self._store.value("SELECT entries FROM trees WHERE id = ?", ref)
         if packed is None:
+            if self.elsewhere is not None and (fetched := self.elsewhere(ref)) is not None:
+                return fetched
             raise DshError("a snapshot is no longer in the store", "Run `dsh cache verify`, then make it again.")
         try:
             return {name: Entry(*fields) for name, fields in json.loads(zlib.decompress(packed))}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import io
 import os
 import struct
@@ -9,9 +10,12 @@ import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from importlib import import_module
 
 from dsh.engine.files.blobs import CHUNK
 from dsh.hints import TYPE_CHECKING, Any, BinaryIO
+from dsh.schema.errors import DshError
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -32,24 +36,29 @@ def compression_of(start: bytes) -> str:
 def decompressing(source: BinaryIO, compression: str, ahead: bool = False) -> Any:
     """`ahead`: work on a thread of its own, which closing the result ends."""
     if compression == ZSTD:
-        import zstandard
-
+        try:
+            import zstandard
+        except ImportError:
+            raise DshError(
+                "this worker cannot read zstd layers", "Give it an image with `pip install zstandard`."
+            ) from None
         return zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
     if compression == GZIP:
-        from isal import igzip_threaded  # three times as fast as zlib
-
+        try:
+            from isal import igzip_threaded  # three times as fast as zlib
+        except ImportError:  # a worker's image may have only plain Python
+            return gzip.GzipFile(fileobj=source)
         return igzip_threaded.open(source, "rb", threads=int(ahead))  # type: ignore[no-untyped-call]
     return source
 
 
 def damage_errors() -> tuple[type[Exception], ...]:
     """What reading a damaged stream raises."""
-    import gzip
-
-    import zstandard
-    from isal import isal_zlib
-
-    return gzip.BadGzipFile, isal_zlib.error, zlib.error, zstandard.ZstdError, EOFError  # type: ignore[return-value]
+    errors: list[Any] = [gzip.BadGzipFile, zlib.error, EOFError]
+    for module, name in (("isal.isal_zlib", "error"), ("zstandard", "ZstdError")):
+        with suppress(ImportError):
+            errors.append(getattr(import_module(module), name))
+    return tuple(errors)
 
 
 def as_file(chunks: Iterable[bytes]) -> io.BufferedReader:

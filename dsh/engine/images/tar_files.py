@@ -16,7 +16,7 @@ from dsh.hints import Any
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 
-_DAMAGE: tuple[type[Exception], ...] = (tarfile.TarError, OSError, lzma.LZMAError, *damage_errors())
+_DAMAGE: tuple[type[Exception], ...] = (tarfile.TarError, OSError, ValueError, lzma.LZMAError, *damage_errors())
 
 
 class TarUnpacker(Unpacker):
@@ -38,7 +38,7 @@ class TarUnpacker(Unpacker):
             return None
         try:
             return self.apply_stream(self._open(digest))
-        except (*_DAMAGE, ValueError) as error:
+        except _DAMAGE as error:
             raise DshError(f"the archive cannot be unpacked: {error}", "Make it again, or use COPY.") from error
 
     def _open(self, digest: str) -> Any:

@@ -19,7 +19,7 @@ class NetworkChoice:
         self._asked = session.settings.network
         self._lock = threading.Lock()
         self._tried = False
-        self.obstacle = obstacle()
+        self.obstacle = session.part(Engine).workers_fact("obstacle") if session.settings.engine else obstacle()
         self.hostnames: dict[str, tuple[str, ...]] = {}  # of the services that each scope has started
 
     @property

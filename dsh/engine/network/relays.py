@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import select
 import socket
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 from dsh.hints import Any
+from dsh.schema.errors import DshError
 
 _CHUNK = 256 << 10
 _MOST_PEERS = 256
+_REMEDIES = {
+    errno.EADDRINUSE: "Stop what listens there, or choose another port with --ports.",
+    errno.EACCES: "Without root, ports below 1024 are closed. Choose another, as in `--ports 8080:80`.",
+}
 KINDS = {"TCP": socket.SOCK_STREAM, "UDP": socket.SOCK_DGRAM}
 
 
@@ -21,7 +28,7 @@ class Relay:
 
     def __init__(self, front: socket.socket, connect: Callable[[], socket.socket]) -> None:
         self._front, self._connect = front, connect
-        self._stop = os.eventfd(0)
+        self._stop, self._stopping = os.pipe()
         self._lock = threading.Lock()
         self._open: set[socket.socket] = set()
         self._closed = False
@@ -36,7 +43,7 @@ class Relay:
         self._thread.start()
 
     def close(self) -> None:
-        os.eventfd_write(self._stop, 1)
+        os.close(self._stopping)
         self._thread.join()
         os.close(self._stop)
         self._front.close()
@@ -129,16 +136,36 @@ def connect_on_host(host: str, port: int, kind: int) -> socket.socket:
     return connected(socket.socket(family, kind), address)
 
 
-def relay_unix_socket(place: str, target: str) -> Relay:
-    """Listen at `place`. Both paths go by descriptor, since a socket's address holds only 107 bytes."""
+def connect_to_path(path: str) -> socket.socket:
+    """A long path goes by descriptor, since a socket's address holds only about 100 bytes."""
+    if len(os.fsencode(path)) < 100 or not hasattr(os, "O_PATH"):
+        return connected(socket.socket(socket.AF_UNIX), path)
+    handle = os.open(path, os.O_PATH)
+    try:
+        return connected(socket.socket(socket.AF_UNIX), f"/proc/self/fd/{handle}")
+    finally:
+        os.close(handle)
 
-    def connect() -> socket.socket:
-        handle = os.open(target, os.O_PATH)
+
+def listen_on_host(forwards: Any, connect: Callable[[int, str], socket.socket], cleanup: ExitStack) -> list[int]:
+    """Relay each forward to what `connect` gives for its backend and protocol. Gives the ports listened on."""
+    ports = []
+    for address, frontend, backend, protocol in forwards:
         try:
-            return connected(socket.socket(socket.AF_UNIX), f"/proc/self/fd/{handle}")
-        finally:
-            os.close(handle)
+            family = socket.AF_INET6 if ":" in address else socket.AF_INET
+            front = cleanup.enter_context(socket.socket(family, KINDS[protocol]))
+            front.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, protocol == "TCP")
+            front.bind((address, frontend))
+            cleanup.enter_context(closing(Relay(front, partial(connect, backend, protocol))))
+        except OSError as error:
+            hint = _REMEDIES.get(error.errno or 0, "Give an address that this machine has.")
+            raise DshError(f"cannot listen on {address}:{frontend}: {error.strerror}", hint) from None
+        ports.append(front.getsockname()[1])
+    return ports
 
+
+def relay_unix_socket(place: str, connect: Callable[[], socket.socket]) -> Relay:
+    """Listen at `place`."""
     folder = os.open(os.path.dirname(place), os.O_PATH)
     try:
         front = socket.socket(socket.AF_UNIX)

@@ -57,11 +57,11 @@ class RegistryClient:
 
     def resolve(self, reference: Reference, platform: str, cancellation: Cancellation) -> Image:
         platform = platforms.normalize(platform)
-        digest, manifest = self._manifest(reference, reference.digest or reference.tag, cancellation)
+        digest, manifest = self.manifest(reference, reference.digest or reference.tag, cancellation)
         for _ in range(_MAX_INDEX_DEPTH):
             if "manifests" in manifest:
                 chosen = manifests.choose_manifest(manifest, platform, reference)
-                _, manifest = self._manifest(reference, chosen["digest"], cancellation)
+                _, manifest = self.manifest(reference, chosen["digest"], cancellation)
         if "manifests" in manifest:
             raise manifests.malformed(reference, "its indexes nest too deeply")
         config_descriptor, layers = manifests.image_parts(manifest, reference)
@@ -110,7 +110,7 @@ class RegistryClient:
     def close(self) -> None:
         self._http.close()
 
-    def _manifest(self, reference: Reference, name: str, cancellation: Cancellation) -> tuple[str, Document]:
+    def manifest(self, reference: Reference, name: str, cancellation: Cancellation) -> tuple[str, Document]:
         """The digest and content of the manifest that a tag or a digest names."""
         endpoint = self.endpoint(reference.registry)
         headers = {"Accept": ", ".join(manifests.MANIFEST_TYPES)}

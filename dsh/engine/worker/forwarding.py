@@ -5,33 +5,31 @@ A forward is `[address, frontend, backend, protocol]`. Both jobs send `ready`, w
 
 from __future__ import annotations
 
-import errno
 import socket
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 
-from dsh.engine.network.relays import KINDS, Relay, connect_on_host, connected
+from dsh.engine.network.relays import KINDS, Relay, connect_on_host, connected, listen_on_host
 from dsh.engine.network.seats import Occupant
+from dsh.engine.remote.sockets import far_socket, serve_socket
 from dsh.engine.wire import Channel
 from dsh.engine.worker.workshop import Workshop
 from dsh.hints import Any
 from dsh.schema.errors import DshError
 
 _FOREVER = 1e9
-_REMEDIES = {
-    errno.EADDRINUSE: "Stop what listens there, or choose another port with --ports.",
-    errno.EACCES: "Without root, ports below 1024 are closed. Choose another, as in `--ports 8080:80`.",
-}
 
 
 def serve_host_ports(workshop: Workshop, parameters: Mapping[str, Any], channel: Channel) -> None:
     """Stand in for a server of the host, as a service with no container. It sends `refused` once for each port."""
     host, refused = parameters["host"], set()
 
-    def connect(port: int, kind: int) -> socket.socket:
+    def connect(port: int, protocol: str) -> socket.socket:
         try:
-            return connect_on_host(host, port, kind)
+            if workshop.client is not None:
+                return far_socket(workshop.client, "connect", [host, port, protocol], KINDS[protocol])
+            return connect_on_host(host, port, KINDS[protocol])
         except OSError as error:
             if port not in refused:
                 refused.add(port)
@@ -44,32 +42,30 @@ def serve_host_ports(workshop: Workshop, parameters: Mapping[str, Any], channel:
         for _, frontend, backend, protocol in parameters["forwards"]:
             front = cleanup.enter_context(seat.namespace.open_socket(KINDS[protocol]))
             front.bind(("0.0.0.0", frontend))
-            cleanup.enter_context(closing(Relay(front, partial(connect, backend, KINDS[protocol]))))
+            cleanup.enter_context(closing(Relay(front, partial(connect, backend, protocol))))
         channel.send("ready", [forward[1] for forward in parameters["forwards"]])
         channel.cancellation.sleep(_FOREVER)
 
 
 def open_tunnel(workshop: Workshop, parameters: Mapping[str, Any], channel: Channel) -> None:
-    def connect(port: int, kind: int) -> socket.socket:
-        if (seat := workshop.seats.of_service(parameters["key"])) is None:
-            raise ConnectionRefusedError
-        return connected(seat.namespace.open_socket(kind), (seat.address, port))
-
+    if workshop.client is not None:  # the ports are to be on its machine
+        workshop.client.call("listen", parameters, channel.cancellation, lambda ready: channel.send(*ready))
+        return
     with ExitStack() as cleanup:
-        ports = []
-        for address, frontend, backend, protocol in parameters["forwards"]:
-            try:
-                family = socket.AF_INET6 if ":" in address else socket.AF_INET
-                front = cleanup.enter_context(socket.socket(family, KINDS[protocol]))
-                front.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, protocol == "TCP")
-                front.bind((address, frontend))
-                cleanup.enter_context(closing(Relay(front, partial(connect, backend, KINDS[protocol]))))
-            except OSError as error:
-                hint = _REMEDIES.get(error.errno or 0, "Give an address that this machine has.")
-                raise DshError(f"cannot listen on {address}:{frontend}: {error.strerror}", hint) from None
-            ports.append(front.getsockname()[1])
-        channel.send("ready", ports)
+        connect = partial(_connect_to_service, workshop, parameters["key"])
+        channel.send("ready", listen_on_host(parameters["forwards"], connect, cleanup))
         channel.cancellation.sleep(_FOREVER)
+
+
+def dial(workshop: Workshop, target: list[Any], channel: Channel) -> None:
+    """One connection of a tunnel whose ports are on the client's machine."""
+    serve_socket(channel, partial(_connect_to_service, workshop, *target))
+
+
+def _connect_to_service(workshop: Workshop, key: str, port: int, protocol: str) -> socket.socket:
+    if (seat := workshop.seats.of_service(key)) is None:
+        raise ConnectionRefusedError
+    return connected(seat.namespace.open_socket(KINDS[protocol]), (seat.address, port))
 
 
 def try_private_network(workshop: Workshop, parameters: None, channel: Channel) -> str:

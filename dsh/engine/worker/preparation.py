@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 from dsh.engine.files.edits import put
 from dsh.engine.files.entries import DIRECTORY, FILE, Entry, Snapshot
@@ -12,7 +13,7 @@ from dsh.engine.files.paths import join, locate, lookup, split
 from dsh.engine.files.trees import EMPTY
 from dsh.engine.files.users import find_user
 from dsh.engine.network import names
-from dsh.engine.network.relays import relay_unix_socket
+from dsh.engine.network.relays import KINDS, connect_to_path, relay_unix_socket
 from dsh.engine.network.seats import Occupant, Seat
 from dsh.engine.requests import COMMANDS_USER, Mount, Run
 from dsh.engine.sandbox import description
@@ -38,6 +39,8 @@ class Preparation:
 
     def __init__(self, workshop: Workshop, run: Run, cancellation: Cancellation, cleanup: ExitStack) -> None:
         self._workshop, self._run, self._cancellation, self._cleanup = workshop, run, cancellation, cleanup
+        if workshop.content is not None:
+            workshop.content.bring([snapshot.root for snapshot in run.snapshots], cancellation, trusting_store=True)
         self._root = Writable(workshop, run.root, cancellation, cleanup)
         self._writables = {
             mount.path: Writable(workshop, mount.source, cancellation, cleanup)
@@ -219,7 +222,12 @@ class Preparation:
     def _socket(self, mount: Mount, user: tuple[int, int]) -> str:
         """A relay, since the host's own socket may belong to ids that the container does not have."""
         place = self._workshop.scratch.new_path()
-        self._cleanup.enter_context(closing(relay_unix_socket(place, mount.name)))
+        connect = partial(connect_to_path, mount.name)
+        if (client := self._workshop.client) is not None:
+            from dsh.engine.remote.sockets import far_socket
+
+            connect = partial(far_socket, client, "connect", [mount.name], KINDS["TCP"])
+        self._cleanup.enter_context(closing(relay_unix_socket(place, connect)))
         self._cleanup.callback(remove, place)
         owner = user if tuple(mount.owner) == COMMANDS_USER else mount.owner
         os.chown(place, *(owner if self._workshop.ids.holds(*owner) else (0, 0)))

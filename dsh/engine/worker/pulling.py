@@ -15,7 +15,7 @@ from dsh.engine.files.trees import EMPTY
 from dsh.engine.registry.client import RegistryClient
 from dsh.engine.registry.credentials import Credentials
 from dsh.engine.registry.reference import Reference
-from dsh.engine.requests import Image, image_key
+from dsh.engine.requests import Image, image_key, not_pulled
 from dsh.engine.scratch import remove
 from dsh.engine.store import key_of
 from dsh.engine.wire import Channel
@@ -42,6 +42,8 @@ def pull_image(workshop: Workshop, parameters: Mapping[str, Any], channel: Chann
         if parameters["reuse"] and (known := workshop.store.result(key)):
             channel.send("cached")
             return known
+        if parameters["never"] and not parameters["via"]:
+            raise not_pulled(str(reference))
         with closing(RegistryClient(credentials, mirror or None, parameters["via"])) as client:
             found = client.resolve(reference, platform, channel.cancellation)
             root = _Pull(workshop, partial(client.download, reference), channel).layers(found.layers)

@@ -16,7 +16,12 @@ from dsh.engine.sandbox.containers import Launcher
 from dsh.engine.scratch import Scratch, remove
 from dsh.engine.store import Store
 from dsh.engine.worker.layers import Layers
+from dsh.hints import TYPE_CHECKING
 from dsh.schema.errors import DshError
+
+if TYPE_CHECKING:
+    from dsh.engine.remote.content import Content
+    from dsh.engine.wire import Peer
 
 
 class Workshop:
@@ -28,6 +33,8 @@ class Workshop:
         self.ids = ids
         self.launcher = launcher
         self.runtime = runtime
+        self.client: Peer | None = None  # these two are set if dsh is on another machine
+        self.content: Content | None = None
         self.store = Store(store_root, lease)
         self.scratch = Scratch(self.store)
         self.locks = Locks(self.store)

@@ -18,13 +18,14 @@ from dsh.objects.container.state import Container
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.context import Context
 from dsh.schema.declare import function, scalar_type
-from dsh.schema.effects import PRIVILEGE
+from dsh.schema.effects import PRIVILEGE, REVEAL, SECRETS
 from dsh.schema.errors import CommandFailed, DshError
 from dsh.schema.values import Revealed, String, TextStream, decode, encode
 from dsh.syntax.quoting import quote
 
 PARAMETERS = configuration.PARAMETERS
 _ALPINE = "container | from alpine"
+_SAW_A_SECRET = {SECRETS, REVEAL}
 _TAIL_BYTES, _TAIL_LINES = 8000, 30
 
 
@@ -136,6 +137,8 @@ def with_exec(
             with suppress(DshError):  # the step's own failure is the one to report
                 open_shell(ctx, after(self, outcome), privileged=insecure_root_capabilities)
         raise failure
+    if not (ctx.record and ctx.record.effects & _SAW_A_SECRET) or ctx.session.settings.cache_secrets:
+        engine.share(run, outcome)
     return _finished(ctx, self, outcome, redirections)
 
 

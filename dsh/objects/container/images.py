@@ -5,12 +5,11 @@ from __future__ import annotations
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.files.trees import EMPTY
-from dsh.engine.registry import platforms
 from dsh.engine.registry.reference import Reference, canonical_registry
 from dsh.hints import TYPE_CHECKING
 from dsh.objects.container.image_settings import with_image
 from dsh.objects.container.state import Container, without
-from dsh.objects.scalars import Platform
+from dsh.objects.scalars import Platform, native_platform
 from dsh.objects.secret.values import Secret, reveal
 from dsh.schema.context import Context
 from dsh.schema.declare import Lazy, conversion, function
@@ -42,7 +41,7 @@ def container(ctx: Context, *, platform: Platform | None = None) -> Container:
 
     platform: Which of an image's variants to use.
     """
-    return Container(Snapshot(EMPTY), platform or platforms.current())
+    return Container(Snapshot(EMPTY), platform or native_platform(ctx))
 
 
 @function(name="from", example="container | from alpine | exists /bin/sh", output="true", step=True)

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.files.trees import EMPTY
-from dsh.engine.registry import platforms
 from dsh.hints import TYPE_CHECKING
 from dsh.objects.container.state import Container
-from dsh.objects.scalars import Platform
+from dsh.objects.scalars import Platform, native_platform
 from dsh.objects.secret.values import Secret
 from dsh.schema.context import Context
 from dsh.schema.declare import Lazy, conversion, function, scalar_type
@@ -70,7 +69,7 @@ def docker_build(
     ssh: Lazy[Socket] | None = None,
 ) -> Container:
     """Build its Dockerfile, with it as the context. Each RUN is a cached step."""
-    start = Container(Snapshot(EMPTY), platform or platforms.current())
+    start = Container(Snapshot(EMPTY), platform or native_platform(ctx))
     return build(
         start,
         ctx,

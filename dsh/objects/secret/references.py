@@ -18,6 +18,7 @@ _CREDENTIAL = lazy_pattern(
     r"|-----BEGIN [A-Z ]*PRIVATE KEY|://[^/\s:@]*:[^/\s@$]{3,}@",
     re.ASCII,
 )
+_SHORTEST_TOKEN = 15
 _CREDENTIAL_NAME = lazy_pattern(r"(?i)(?:^|_)(?:token|secret|pass(?:w(?:or)?d|phrase)?|(?:api|access|private)_?key)$")
 
 
@@ -62,6 +63,8 @@ def is_reference(text: str) -> bool:
 
 def without_credentials(text: str) -> str:
     """For text that is stored or sent on: what has the form of a well-known token becomes stars."""
+    if "@" not in text and "BEGIN" not in text and all(len(word) < _SHORTEST_TOKEN for word in text.split()):
+        return text  # most titles, and compiling the pattern is most of what a trace costs
     return _CREDENTIAL.sub(lambda match: "://***@" if match[0].startswith("://") else "***", text)
 
 

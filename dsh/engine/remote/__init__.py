@@ -1,0 +1,1 @@
+"""Workers on other machines, and results shared through a registry."""

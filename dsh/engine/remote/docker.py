@@ -1,0 +1,79 @@
+"""docker:// and podman://: workers inside one long-lived container, with the store in a volume."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from urllib.parse import SplitResult
+
+from dsh.engine.remote import package
+from dsh.engine.remote.transport import Link, NoWorker, Transport
+from dsh.engine.store import key_of
+from dsh.engine.wire import Handler
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.context import Session
+from dsh.schema.errors import DshError, UsageError
+
+_IDLE_SECONDS = "1800"
+# A worker runs without these: its steps then share its network, and it unpacks more slowly.
+_EXTRAS = """
+RUN (apt-get update && apt-get install -y --no-install-recommends slirp4netns && rm -r /var/lib/apt/lists/*) || true
+RUN pip install --no-cache-dir isal zstandard || true
+"""
+
+
+class Docker(Transport):
+    options = {"image": package.DEFAULT_IMAGE, "network": "", "volume": "dsh-store"}
+
+    def __init__(self, session: Session, url: SplitResult) -> None:
+        super().__init__(session, url)
+        if url.netloc or url.path.strip("/"):
+            variable = "DOCKER_HOST" if url.scheme == "docker" else "CONTAINER_HOST"
+            raise UsageError(f"{url.scheme}:// takes no host", f"Name the daemon in {variable}.")
+        for name, value in self.options.items():
+            if not re.fullmatch(r"(\w[\w.:/@-]*)?", value):
+                raise UsageError(f"{value[:60]!r} cannot be the engine's {name}", "Check the --engine URL.")
+        self._program, code = url.scheme, package.stamp()
+        self._image = f"localhost/dsh-worker:{key_of(code, self.options['image'])[:16]}"
+        self._container = f"dsh-worker-{key_of(code, self.options)[:16]}"
+
+    def start(self, number: int, handlers: Mapping[str, Handler], cancellation: Cancellation) -> Link:
+        try:
+            return self._enter(handlers, cancellation)
+        except NoWorker:
+            with self.session.events.activity(f"start a worker in {self._program}"):
+                self._create(cancellation)
+            return self._enter(handlers, cancellation)
+
+    def _enter(self, handlers: Mapping[str, Handler], cancellation: Cancellation) -> Link:
+        link = Link(self.name, [self._program, "exec", "-i", self._container, *package.WORKER], self.session.environ)
+        link.connect(handlers, cancellation, "Its image needs python3, version 3.11 or later.")
+        return link
+
+    def _create(self, cancellation: Cancellation) -> None:
+        def run(*arguments: str, stdin: bytes = b"") -> tuple[int, str]:
+            return self.run([self._program, *arguments], cancellation, stdin)
+
+        network = [f"--network={name}" for name in [self.options["network"]] if name]
+        if (answer := run("version"))[0]:
+            hint = f"Start {self._program}, check DOCKER_HOST, or choose another --engine."
+            raise DshError(f"{self._program} does not answer", hint, detail=answer[1])
+        if run("image", "inspect", self._image)[0]:
+            context = package.archive("code/", {"Dockerfile": self._dockerfile().encode()})
+            if (answer := run("build", "-q", *network, "-t", self._image, "-", stdin=context))[0]:
+                hint = "It starts from an image with python3; ?image=NAME in the --engine URL names another."
+                raise DshError("cannot build the worker's image", hint, detail=answer[1])
+        options = ["--detach", "--rm", "--privileged", f"--name={self._container}", *network, "--entrypoint=python3"]
+        options.append(f"--volume={self.options['volume']}:{package.HOME}")
+        answer = run("run", *options, self._image, "-c", package.KEEPER, _IDLE_SECONDS, _IDLE_SECONDS)
+        if answer[0] and run("start", self._container)[0]:  # another dsh may have made it meanwhile
+            raise DshError(
+                "cannot start the worker's container", "It must be allowed to be privileged.", detail=answer[1]
+            )
+
+    def _dockerfile(self) -> str:
+        image = self.options["image"]
+        return (
+            f"FROM {image}\nUSER 0\n{_EXTRAS * (image == package.DEFAULT_IMAGE)}"
+            f"COPY code {package.FOLDER}\nENV PYTHONPATH={package.FOLDER} DSH_HOME={package.HOME}\n"
+        )

@@ -1,0 +1,177 @@
+"""The workers of an engine elsewhere. To the rest of dsh they are one peer: this places each call on one of them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from dsh.engine.files.blobs import Blobs
+from dsh.engine.files.entries import Snapshot
+from dsh.engine.files.trees import Trees
+from dsh.engine.remote.content import Content, PeerSupply, send_blobs, send_trees
+from dsh.engine.remote.near_sockets import NearSockets
+from dsh.engine.remote.transport import Link, transport_for
+from dsh.engine.requests import Image, Outcome, Run
+from dsh.engine.wire import Channel, ConnectionLost, Handler, Message
+from dsh.hints import Any
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.context import Session
+from dsh.schema.errors import DshError, Evaporated
+
+
+class _Worker:
+    def __init__(self, link: Link, facts: Mapping[str, Any]) -> None:
+        assert link.peer is not None
+        self.link, self.peer, self.facts = link, link.peer, facts
+        self.calls: list[tuple[Channel, str]] = []  # each with the image that its container came from
+        self.placing = 0  # calls that are about to start
+        self.images: dict[str, str] = {}  # the layer that it has for each
+
+    @property
+    def load(self) -> int:
+        return len(self.calls) + self.placing
+
+
+class Workers:
+    def __init__(self, session: Session, trees: Trees, blobs: Blobs, content: Content, credentials: Handler) -> None:
+        self._session, self._transport = session, transport_for(session)
+        self._starting, self._lock = threading.Lock(), threading.Lock()
+        self._workers: list[_Worker] = []
+        self._has_lost_one = False
+        self._pulls: dict[str, Any] = {}  # what to ask for each image, by its first layer's id
+        self._origins: dict[str, str] = {}  # the image of each layer since
+        self._sockets = NearSockets()
+
+        def serve_blobs(digests: Sequence[str], channel: Channel) -> None:
+            content.fetch_blobs(list(digests), channel.cancellation)  # from another worker, perhaps
+            send_blobs(blobs, digests, channel)
+
+        self._handlers: dict[str, Handler] = {
+            "credentials": credentials,
+            "trees": lambda refs, channel: send_trees(trees, refs, only_here=False, ahead=False),
+            "blobs": serve_blobs,
+            "connect": self._sockets.connect,
+            "listen": self._sockets.listen,
+        }
+        content.supplies.insert(0, self)
+
+    @property
+    def facts(self) -> Mapping[str, Any]:
+        return self._living()[0].facts
+
+    def open(self, method: str, parameters: Any) -> Channel:
+        self._sockets.permit(method, parameters)
+        run = parameters.get("run") if isinstance(parameters, dict) else None
+        worker = self._place(run if method == "run" else None)
+        try:
+            origin = self._origins.get(run.root.base, "") if run else ""
+            if run is not None and origin and not run.root.base.startswith(worker.facts["name"]):
+                parameters = parameters | {"run": run._replace(root=self._on_its_image(worker, run.root, origin))}
+            channel = worker.peer.open(method, parameters)
+            with self._lock:
+                worker.calls += [(channel, origin)] * (method == "run")
+            return channel
+        finally:
+            with self._lock:
+                worker.placing -= 1
+
+    def call(
+        self,
+        method: str,
+        parameters: Any,
+        cancellation: Cancellation,
+        on_message: Callable[[Message], object] = lambda message: None,
+    ) -> Any:
+        try:
+            with self.open(method, parameters) as channel, cancellation.on_cancel(channel.cancel):
+                for message in channel.messages():
+                    on_message(message)
+        except DshError as error:
+            raise self.explained(error) from None
+        if method == "pull":
+            layer = Image.from_data(channel.result).root.base
+            self._pulls[layer] = parameters | {"reference": channel.result[0], "reuse": True}
+            self._origins[layer] = layer
+            for worker in self._workers:
+                worker.images |= {layer: layer} if worker.peer is channel.peer else {}
+        return channel.result
+
+    def explained(self, error: DshError) -> DshError:
+        """Where there are other workers, what went with a lost one can be made again."""
+        is_loss = isinstance(error, ConnectionLost) or "no longer in the store" in error.message
+        has_lost_one = self._has_lost_one or any(worker.peer.lost for worker in self._workers)
+        if is_loss and has_lost_one and self._transport.count > 1:
+            return Evaporated(
+                error.message, "A step with --no-cache or a service is not run twice.", detail=error.detail
+            )
+        return error
+
+    def trees(self, refs: Sequence[str]) -> Iterator[tuple[str, Any]]:
+        for worker in self._living():
+            with suppress(ConnectionLost):
+                found = dict(PeerSupply(worker.peer).trees(refs)) if refs else {}
+                refs = [ref for ref in refs if ref not in found]
+                yield from found.items()
+
+    def blobs(self, digests: Sequence[str]) -> Iterator[Iterable[bytes]]:
+        for worker in self._living():
+            with suppress(ConnectionLost):
+                held = worker.peer.call("holds", digests, Cancellation()) if self._transport.count > 1 else digests
+                digests = sorted(set(digests) - set(held))
+                yield from PeerSupply(worker.peer).blobs(held) if held else ()
+
+    def close(self) -> None:
+        with ThreadPoolExecutor(self._transport.count) as pool:
+            list(pool.map(Link.close, [worker.link for worker in self._workers]))
+        self._transport.close()
+
+    def _place(self, run: Run | None) -> _Worker:
+        """A chain stays with its snapshots unless another worker has less to do. What shares state is on the first."""
+        workers = self._living()
+        with self._lock:
+            for worker in workers:
+                self._reap(worker)
+            chosen = workers[0]
+            if run is not None and run.bridge is None and not any(mount.kind == "cache" for mount in run.mounts):
+                chosen = min(workers, key=lambda each: (each.load, not run.root.base.startswith(each.facts["name"])))
+            chosen.placing += 1
+            return chosen
+
+    def _reap(self, worker: _Worker) -> None:
+        for channel, origin in worker.calls:
+            if channel.ended.is_set() and channel.result and (root := Outcome.from_data(channel.result).root):
+                self._origins[root.base] = origin
+        worker.calls = [each for each in worker.calls if not each[0].ended.is_set()]
+
+    def _on_its_image(self, worker: _Worker, root: Snapshot, origin: str) -> Snapshot:
+        """A worker pulls an image itself, so that only what was built on it has to come from another."""
+        if origin not in worker.images:
+            pulled = worker.peer.call("pull", self._pulls[origin], Cancellation())
+            worker.images[origin] = Image.from_data(pulled).root.base
+        return root._replace(base=worker.images[origin]) if self._transport.count > 1 else root
+
+    def _living(self) -> list[_Worker]:
+        with self._starting:
+            for lost in [worker for worker in self._workers if worker.peer.lost]:
+                self._has_lost_one = True
+                self._workers.remove(lost)
+                lost.link.close()
+            if not self._workers:
+                with ThreadPoolExecutor(self._transport.count) as pool, Cancellation().child() as cancellation:
+                    for started in [
+                        pool.submit(self._start, number, cancellation) for number in range(self._transport.count)
+                    ]:
+                        started.result()
+            return list(self._workers)
+
+    def _start(self, number: int, cancellation: Cancellation) -> None:
+        link = self._transport.start(number, self._handlers, cancellation)
+        assert link.peer is not None
+        try:
+            facts = link.peer.call("serve afar", self._session.environ.get("DSH_RUNTIME", ""), cancellation)
+        except BaseException:
+            link.close()
+            raise
+        self._workers.append(_Worker(link, facts))
