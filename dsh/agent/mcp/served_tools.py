@@ -84,9 +84,11 @@ class ServedTools:
         toolbox.add(BINDINGS_TOOL, lambda ctx, given: self._list(ctx, scope))
         toolbox.add(DIFF_TOOL, lambda ctx, given: self._diff(ctx, scope, given))
         toolbox.add(APPLY_TOOL, lambda ctx, given: self._apply(ctx, scope, given))
+        ctx.events.begin_run("dsh mcp")
         try:
             return toolbox.run(call)
         finally:
+            ctx.events.end_run(0)
             self._llm = scope.into(llm)._replace(actions=())
 
     def _warnings(self) -> list[str]:

@@ -69,7 +69,8 @@ def _prune(store: Store, request: Mapping[str, Any], cancellation: Cancellation)
     pruning.keep_recent(request["keep"])
     pruning.sweep()
     _measure(store, cancellation)
-    store.put("pruned", [time.time(), store.size(), pruning.pinned])
+    lasting = store.size() - (pruning.spared - pruning.pinned)  # what runs now will soon let go
+    store.put("pruned", [time.time(), store.size(), lasting])
     freed = max(0, pruning.inventory.size - pruning.marks.size)
     return {"freed": freed, "bytes": pruning.marks.size, "spared": pruning.spared, "stuck": pruning.stuck}
 

@@ -18,9 +18,9 @@ _SHARE_OF_A_RUN, _UNFELT_SECONDS = 0.02, 0.01  # that measuring volumes may take
 def after_run(session: Session, store: Store, tend: Callable[..., Any], run_seconds: float, has_pinned: bool) -> None:
     cap, size, now = cap_of(session.environ, store.root), store.size(), time.time()
     measured, took = store.get("measured") or (0, 0)
-    pruned, left, pinned = store.get("pruned") or (0, 0, 0)
-    # If pins alone are over the cap, trying again at once would free nothing.
-    is_over = size > cap and (pinned <= cap or size > left * 1.1 or now - pruned > _HOUR)
+    pruned, left, lasting = store.get("pruned") or (0, 0, 0)
+    # If the last prune could not get under the cap, trying again at once would free nothing.
+    is_over = size > cap and (lasting <= cap or size > left * 1.1 or now - pruned > _HOUR)
     is_cheap = took < _UNFELT_SECONDS + _SHARE_OF_A_RUN * run_seconds
     is_unknown = store.grows_unseen and size <= cap and (is_cheap or now - measured > _HOUR)
     if (is_over or is_unknown) and (report := tend("cap", cap=cap)):
