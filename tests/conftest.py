@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 
+from tests.support import engines
 from tests.support.command import USERS, Dsh
 from tests.support.container_tools import Tool, private_buildah, private_docker, private_podman, private_skopeo
 from tests.support.model_server import ModelServer, running_model_server
@@ -82,3 +86,22 @@ def dsh(make_dsh: Callable[..., Dsh]) -> Dsh:
 def dsh_as_each_user(request: pytest.FixtureRequest, make_dsh: Callable[..., Dsh]) -> Dsh:
     """Runs the test three times: as the invoker, and as an ordinary user with and without subordinate ids."""
     return make_dsh(request.param)
+
+
+@pytest.fixture(scope="session")
+def elsewhere(registry: Registry, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable]:
+    """`elsewhere(kind)` gives an engine: pipe, ssh, docker or podman. Each starts when it is first asked for."""
+    with ExitStack() as running:
+
+        @cache
+        def engine(kind: str) -> engines.Elsewhere:
+            folder = tmp_path_factory.mktemp(kind)
+            if kind in ("docker", "podman"):
+                start = private_docker if kind == "docker" else private_podman
+                return running.enter_context(engines.in_a_container(running.enter_context(start(folder, registry.url))))
+            running.callback(shutil.rmtree, folder / "home", ignore_errors=True)
+            return (
+                running.enter_context(engines.behind_sshd(folder)) if kind == "ssh" else engines.behind_a_pipe(folder)
+            )
+
+        yield engine

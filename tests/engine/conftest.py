@@ -8,6 +8,7 @@ import pytest
 
 from tests.engine.remote import RemoteEngine
 from tests.support.command import USERS, Dsh
+from tests.support.engines import ELSEWHERE
 
 
 @pytest.fixture(scope="session")
@@ -36,13 +37,26 @@ def start():
         yield lambda dsh, **options: running.enter_context(RemoteEngine(dsh, **options))
 
 
-@pytest.fixture(scope="module")
-def engine(homes):
-    with RemoteEngine(homes["invoker"]) as running:
+@pytest.fixture(scope="session")
+def open_engine(homes, elsewhere):
+    """`open_engine(where)`: where is one of USERS, for the local engine, or a kind of engine elsewhere."""
+
+    def opened(where, env=None, pass_fds=()):
+        if where in USERS:
+            return RemoteEngine(homes[where], env, pass_fds)
+        far = elsewhere(where)
+        return RemoteEngine(homes["invoker"], {**(env or {}), **far.env}, pass_fds, engine=far.url)
+
+    return opened
+
+
+@pytest.fixture(scope="module", params=["invoker", *ELSEWHERE * (len(ELSEWHERE) > 1)])
+def engine(request, open_engine):
+    with open_engine(request.param) as running:
         yield running
 
 
-@pytest.fixture(scope="module", params=USERS)
-def each_engine(request, homes):
-    with RemoteEngine(homes[request.param]) as running:
+@pytest.fixture(scope="module", params=[*USERS, *ELSEWHERE])
+def each_engine(request, open_engine):
+    with open_engine(request.param) as running:
         yield running

@@ -11,20 +11,22 @@ import pytest
 
 from dsh.engine.sandbox.linux import TABLE_OF_MACHINE
 from dsh.engine.sandbox.syscall_numbers import NUMBERS
-from tests.engine.remote import Failure, RemoteEngine
+from tests.engine.remote import Failure
 from tests.support.command import USERS
+from tests.support.engines import ELSEWHERE
 from tests.support.loopback import Response, loopback_server
 
 DOCKERS_CAPABILITIES = 0xA80425FB
 SYS_ADMIN = 1 << 21
 STATUS = "cat /proc/self/status"
+BOXES = [f"{user}-{runtime}" for user in USERS for runtime in ("", "runc", "crun")] + [f"{far}-" for far in ELSEWHERE]
 
 
-@pytest.fixture(scope="module", params=[f"{user}-{runtime}" for user in USERS for runtime in ("", "runc", "crun")])
-def box(request, homes):
+@pytest.fixture(scope="module", params=BOXES)
+def box(request, open_engine):
     user, runtime = request.param.split("-")
     env = {"DSH_RUNTIME": runtime, "HOST_ONLY": "leaked", "TOKEN": "hunter2-hunter2"}
-    with open(__file__) as inherited, RemoteEngine(homes[user], env, [inherited.fileno()]) as engine:
+    with open(__file__) as inherited, open_engine(user, env, [inherited.fileno()]) as engine:
         engine.runtime, engine.single = runtime, user == "single"
         yield engine
 

@@ -15,6 +15,12 @@ from dsh.schema.context import Session
 from dsh.schema.errors import DshError, UsageError
 
 _IDLE_SECONDS = "1800"
+# What it takes to run containers. The worker gives each of those its own filter and masks.
+_RIGHTS = (
+    *(f"--cap-add={name}" for name in ("SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE", "SYS_CHROOT")),
+    *(f"--security-opt={each}" for each in ("seccomp=unconfined", "apparmor=unconfined", "label=disable")),
+)
+_UNMASKED = {"docker": "systempaths=unconfined", "podman": "unmask=ALL"}
 # A worker runs without these: its steps then share its network, and it unpacks more slowly.
 _EXTRAS = """
 RUN (apt-get update && apt-get install -y --no-install-recommends slirp4netns && rm -r /var/lib/apt/lists/*) || true
@@ -60,16 +66,18 @@ class Docker(Transport):
             raise DshError(f"{self._program} does not answer", hint, detail=answer[1])
         if run("image", "inspect", self._image)[0]:
             context = package.archive("code/", {"Dockerfile": self._dockerfile().encode()})
-            if (answer := run("build", "-q", *network, "-t", self._image, "-", stdin=context))[0]:
+            whole = ["--layers=false"] * (self._program == "podman")  # its layers need a base image with a history
+            if (answer := run("build", "-q", *whole, *network, "-t", self._image, "-", stdin=context))[0]:
                 hint = "It starts from an image with python3; ?image=NAME in the --engine URL names another."
                 raise DshError("cannot build the worker's image", hint, detail=answer[1])
-        options = ["--detach", "--rm", "--privileged", f"--name={self._container}", *network, "--entrypoint=python3"]
-        options.append(f"--volume={self.options['volume']}:{package.HOME}")
-        answer = run("run", *options, self._image, "-c", package.KEEPER, _IDLE_SECONDS, _IDLE_SECONDS)
-        if answer[0] and run("start", self._container)[0]:  # another dsh may have made it meanwhile
-            raise DshError(
-                "cannot start the worker's container", "It must be allowed to be privileged.", detail=answer[1]
-            )
+        options = ["--detach", "--rm", f"--name={self._container}", *network, "--entrypoint=python3", *_RIGHTS]
+        options += [f"--security-opt={_UNMASKED[self._program]}", f"--volume={self.options['volume']}:{package.HOME}"]
+        for device in (["--device=/dev/net/tun"], []):  # for a private network, where the daemon's machine has it
+            answer = run("run", *options, *device, self._image, "-c", package.KEEPER, _IDLE_SECONDS, _IDLE_SECONDS)
+            if not answer[0] or not run("start", self._container)[0]:  # another dsh may have made it meanwhile
+                return
+        hint = "It must be allowed CAP_SYS_ADMIN, with no seccomp or AppArmor profile."
+        raise DshError("cannot start the worker's container", hint, detail=answer[1])
 
     def _dockerfile(self) -> str:
         image = self.options["image"]

@@ -104,7 +104,7 @@ class SharedCache:
             files = {digest for new, old in changed for digest in self._new_files(old, new)}
             for new, _ in changed:
                 self._collect(new, trees)
-            for group in (files, set(outcome.output[:3] if outcome.output else ())):  # output is read far more often
+            for group in (set(outcome.output[:3] if outcome.output else ()), files):  # output is read far more often
                 if digests := sorted(group - places.keys() - {NOTHING}):
                     packs.append(self._pack(digests))
                     places |= dict.fromkeys(digests, len(packs))
