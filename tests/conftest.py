@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cache
@@ -15,6 +16,11 @@ from tests.support.container_tools import Tool, private_buildah, private_docker,
 from tests.support.model_server import ModelServer, running_model_server
 from tests.support.registry import Registry, running_registry
 from tests.support.scripted_model import ScriptedModel, running_scripted_model
+
+# Started in the background or under nohup, these are ignored, and so would be in every dsh that a test starts.
+for number, handler in ((signal.SIGINT, signal.default_int_handler), (signal.SIGHUP, signal.SIG_DFL)):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, handler)
 
 
 @pytest.fixture(scope="session")

@@ -14,11 +14,11 @@ from dsh.hints import Any
 from dsh.modules.declarations import as_command, declare, renamed
 from dsh.modules.manifest import type_name_for
 from dsh.modules.module import Module
-from dsh.modules.sources import Place, Source, find_place, nearest_module, read_source
+from dsh.modules.sources import NoModule, Place, Source, find_place, nearest_module, read_source
 from dsh.schema.context import Context, Session
 from dsh.schema.declare import Function
 from dsh.schema.effects import USER
-from dsh.schema.errors import DshError
+from dsh.schema.errors import DshError, UsageError
 from dsh.schema.registry import Registry
 from dsh.schema.values import ROOT
 
@@ -36,7 +36,11 @@ class Modules:
 
     def current(self, ctx: Context) -> Module | None:
         place = self.current_place(ctx)
-        return self.load(ctx, place) if place else None
+        try:
+            return self.load(ctx, place) if place else None
+        except NoModule as error:
+            error.status = UsageError.status if self._chosen else error.status
+            raise
 
     def current_place(self, ctx: Context) -> Place | None:
         if (named := self._session.settings.module) is None:

@@ -24,6 +24,10 @@ _NOT_SOURCE = [*PRIVATE, "**/__pycache__", "**/.venv", "**/.*_cache", "**/node_m
 _SHORT_URL = r"(\w[\w-]*(?:\.[\w-]+)+(?::\d+)?/(?:[^@#]+?\.git|[^/@#]+/[^/@#]+))(?:/([^@#]*))?(?:@([^#]+))?"
 
 
+class NoModule(DshError):
+    pass
+
+
 class Place(NamedTuple):
     """A host folder if there is no `url`, and else a folder of that repository."""
 
@@ -171,7 +175,7 @@ def _source(ctx: Context, place: Place, manifest: Manifest, files: Entry) -> Sou
 def _no_module(place: Place, is_daggers: bool) -> DshError:
     if is_daggers:
         message = f"{place.identity} is a Dagger module, which dsh cannot load"
-        return DshError(message, "Scripts on the core API do run, and `dsh init` starts a module for dsh.")
-    return DshError(
+        return NoModule(message, "Scripts on the core API do run, and `dsh init` starts a module for dsh.")
+    return NoModule(
         f"{place.identity} is not a module: it has no {FILE_NAME}", "Check the address; `dsh init` writes one."
     )
