@@ -34,8 +34,9 @@ else:
         def __new__(cls, *values, **named):
             """The first object of each type pays for the constructor that takes its own arguments."""
             arguments = "".join(f"{name}, " for name in cls._fields)
-            cls.__new__ = eval(f"lambda _cls, {arguments}: _new(_cls, ({arguments}))", {"_new": tuple.__new__})
-            cls.__new__.__defaults__, cls.__new__.__qualname__ = tuple(cls._field_defaults.values()), cls.__name__
+            new = eval(f"lambda _cls, {arguments}: _new(_cls, ({arguments}))", {"_new": tuple.__new__})
+            new.__defaults__, new.__qualname__ = tuple(cls._field_defaults.values()), cls.__name__
+            cls.__new__ = new  # only when it is whole: another thread may call it at once
             return cls.__new__(cls, *values, **named)
 
         @classmethod

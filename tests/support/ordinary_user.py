@@ -14,6 +14,7 @@ import pwd
 import stat
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 NAME, UID = "dsh-tester", 54321
@@ -73,8 +74,9 @@ def _hand_over(folder: Path) -> None:
     """Give the user what the test wrote as root, and leave what earlier runs made."""
     for parent, folders, files in os.walk(folder):
         for path in [parent, *(os.path.join(parent, name) for name in folders + files)]:
-            if os.lstat(path).st_uid == 0:
-                os.lchown(path, UID, UID)
+            with suppress(FileNotFoundError):  # another dsh is at work there
+                if os.lstat(path).st_uid == 0:
+                    os.lchown(path, UID, UID)
 
 
 def _become_test_user(subordinate: bool, folder: Path) -> None:
