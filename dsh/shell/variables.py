@@ -151,6 +151,8 @@ class Variables:
         scope = self._scope_of(name)
         was_exported = scope.get(name, _NO_SLOT).exported
         scope[name] = slot
+        # An object has no text to export, and TOKEN=$(secret env://TOKEN) must leave that variable as it was.
+        keep_environment = keep_environment or isinstance(slot.value, Record)
         if self.on_export and not keep_environment and (slot.exported or was_exported) and scope is self._scopes[0]:
             self.on_export(name, self.text(name) if slot.exported and slot.value is not None else None)
 

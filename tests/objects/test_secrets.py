@@ -233,3 +233,8 @@ def test_masking_a_files_text_is_never_silent(dsh):
     dsh.write("compose.yml", "image: postgres\n")
     result = dsh.run("x=$(secret env://T | plaintext); host | file compose.yml | contents > out", env={"T": "postgres"})
     assert "`contents` gave text that holds a secret's value" in result.stderr
+
+
+def test_a_secret_can_have_the_name_of_its_own_variable(dsh):
+    script = "TOKEN=$(secret env://TOKEN); $TOKEN | plaintext"
+    assert dsh.output(script, env={"TOKEN": "tok-5f2a9c0e71"}) == "tok-5f2a9c0e71"

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from dsh.hints import TYPE_CHECKING
 from dsh.schema.errors import DshError
+from dsh.schema.records import Record
 from dsh.schema.settings import is_setting
 from dsh.shell.denv.document import TEXT
 from dsh.shell.denv.layers import Layer, file_layer, label_of, read_bytes
@@ -144,7 +145,8 @@ def _pass_on(shell: Interpreter, layers: list[Layer], merged: Merged) -> None:
         is_text = isinstance(slot.value, Deferred) and slot.value.type == TEXT
         if slot.origin == FILE and is_text and is_setting(name) and _is_passed_on(name):
             environ[name] = state.variables.text(name)
-    exported = (name for name, slot in state.variables.slots().items() if slot.exported and not slot.source)
+    own = {name: slot for name, slot in state.variables.slots().items() if slot.exported and not slot.source}
+    exported = (name for name, slot in own.items() if not isinstance(slot.value, Record))
     state.ctx.session.environ = environ | {name: state.variables.text(name) for name in exported}
 
 
