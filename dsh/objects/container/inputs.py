@@ -30,7 +30,7 @@ def note_inputs(ctx: Context, container: Container, run: Run) -> None:
         "the user": run.user,
         "the standard input": run.stdin,
         "the network": (run.network, run.bridge or None),
-        "a flag of with-exec": (run.privileged, run.init, run.expect),
+        "a flag of with-exec": (run.privileged, run.init, run.expect, run.caps),
         "DSH_RUNTIME": engine.runtime,
     }
     ctx.activity.inputs = {
