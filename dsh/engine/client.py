@@ -284,6 +284,11 @@ class Engine:
     def platform(self) -> str:
         return str(self._far.facts["platform"]) if self._far else platforms.current()
 
+    def wait_for_workers(self, cancellation: Cancellation) -> None:
+        """Asking about them waits too, but cannot be cancelled."""
+        if self._far is not None:
+            self._far.wait_until_started(cancellation)
+
     def workers_fact(self, name: str) -> Any:
         return self._far.facts[name] if self._far else None
 

@@ -19,7 +19,11 @@ class Platform(String):
 
 def native_platform(ctx: Context) -> str:
     """That of the machine where containers run."""
-    return ctx.session.part(Engine).platform if ctx.session.settings.engine else platforms.current()
+    if not ctx.session.settings.engine:
+        return platforms.current()
+    engine = ctx.session.part(Engine)
+    engine.wait_for_workers(ctx.cancellation)
+    return engine.platform
 
 
 @conversion

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 
 from dsh.engine.files.blobs import Blobs
@@ -18,7 +19,9 @@ from dsh.engine.wire import Channel, ConnectionLost, Handler, Message
 from dsh.hints import Any
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.context import Session
-from dsh.schema.errors import DshError, Evaporated
+from dsh.schema.errors import Cancelled, DshError, Evaporated
+
+_SECONDS_A_FAILURE_STANDS = 2  # or each job that waited for a failed start would wait for one of its own
 
 
 class _Worker:
@@ -40,6 +43,8 @@ class Workers:
         self._starting, self._lock = threading.Lock(), threading.Lock()
         self._workers: list[_Worker] = []
         self._has_lost_one = False
+        self._failure: DshError | None = None  # of the last start
+        self._failure_ends = 0.0
         self._pulls: dict[str, Any] = {}  # what to ask for each image, by its first layer's id
         self._origins: dict[str, str] = {}  # the image of each layer since
         self._sockets = NearSockets()
@@ -60,6 +65,9 @@ class Workers:
     @property
     def facts(self) -> Mapping[str, Any]:
         return self._living()[0].facts
+
+    def wait_until_started(self, cancellation: Cancellation) -> None:
+        self._living(cancellation)
 
     def open(self, method: str, parameters: Any) -> Channel:
         self._sockets.permit(method, parameters)
@@ -84,6 +92,7 @@ class Workers:
         cancellation: Cancellation,
         on_message: Callable[[Message], object] = lambda message: None,
     ) -> Any:
+        self.wait_until_started(cancellation)
         try:
             with self.open(method, parameters) as channel, cancellation.on_cancel(channel.cancel):
                 for message in channel.messages():
@@ -152,19 +161,36 @@ class Workers:
             worker.images[origin] = Image.from_data(pulled).root.base
         return root._replace(base=worker.images[origin]) if self._transport.count > 1 else root
 
-    def _living(self) -> list[_Worker]:
-        with self._starting:
+    def _living(self, cancellation: Cancellation | None = None) -> list[_Worker]:
+        cancellation = cancellation or Cancellation()
+        while not self._starting.acquire(timeout=0.05):  # a pod may take minutes
+            cancellation.check()
+        try:
             for lost in [worker for worker in self._workers if worker.peer.lost]:
                 self._has_lost_one = True
                 self._workers.remove(lost)
                 lost.link.close()
             if not self._workers:
-                with ThreadPoolExecutor(self._transport.count) as pool, Cancellation().child() as cancellation:
-                    for started in [
-                        pool.submit(self._start, number, cancellation) for number in range(self._transport.count)
-                    ]:
-                        started.result()
+                if (failure := self._failure) is not None and time.monotonic() < self._failure_ends:
+                    raise DshError(failure.message, failure.hint, detail=failure.detail)
+                self._start_all(cancellation)
             return list(self._workers)
+        finally:
+            self._starting.release()
+
+    def _start_all(self, cancellation: Cancellation) -> None:
+        """All or none, and the first failure stops the rest."""
+        count = self._transport.count
+        try:
+            with ThreadPoolExecutor(count) as pool, cancellation.child() as starting:
+                for started in as_completed([pool.submit(self._start, number, starting) for number in range(count)]):
+                    started.result()
+        except BaseException as error:
+            while self._workers:
+                self._workers.pop().link.close()
+            if isinstance(error, DshError) and not isinstance(error, Cancelled):
+                self._failure, self._failure_ends = error, time.monotonic() + _SECONDS_A_FAILURE_STANDS
+            raise
 
     def _start(self, number: int, cancellation: Cancellation) -> None:
         link = self._transport.start(number, self._handlers, cancellation)
