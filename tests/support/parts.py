@@ -30,7 +30,9 @@ _REVISIONS = {
     "redis": 1,
     "compiler": 1,
     "jaeger": 1,
+    "kubernetes": 1,
 }
+_ONLY_BY_NAME = {"kubernetes"}  # large, and its tests are not in the default run
 
 
 class MissingPart(Exception):
@@ -45,7 +47,8 @@ def cache_folder() -> Path:
 def part(name: str) -> Path:
     """The folder of a part that is already built."""
     if not _stamp(name).exists():
-        raise MissingPart(f"the test part {name!r} is not built: run .ci/test, which builds it or says what it lacks")
+        builder = f"python -m tests.support.parts {name}" if name in _ONLY_BY_NAME else ".ci/test"
+        raise MissingPart(f"the test part {name!r} is not built: run {builder}, which builds it or says what it lacks")
     return _folder(name)
 
 
@@ -150,14 +153,14 @@ def _debian_mirror() -> list[str]:
     return []
 
 
-def _install_from_conda_forge(package: str, folder: Path) -> None:
+def _install_from_conda_forge(package: str, folder: Path, *others: str) -> None:
     installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if installer is None:
         raise MissingPart(
             f"{package.partition('=')[0]} comes from conda-forge, and none of micromamba, mamba and conda is on PATH: "
             "install one of them (micromamba is a single file), then run .ci/test again"
         )
-    _run(installer, "create", "-y", "-q", "-p", folder, "--override-channels", "-c", "conda-forge", package)
+    _run(installer, "create", "-y", "-q", "-p", folder, "--override-channels", "-c", "conda-forge", package, *others)
 
 
 def _unpack_docker(folder: Path) -> None:
@@ -166,6 +169,14 @@ def _unpack_docker(folder: Path) -> None:
         _run("env", "-C", scratch, "apt-get", "download", "-qq", "docker.io", "containerd")
         for package in Path(scratch).glob("*.deb"):
             _run("dpkg", "-x", package, folder)
+
+
+def _install_kubernetes(folder: Path) -> None:
+    """1.34, since later kubelets refuse version 1 of cgroups."""
+    _install_from_conda_forge("etcd", folder, *(f"kubernetes-{each}=1.34" for each in ("server", "node", "client")))
+    with tempfile.TemporaryDirectory() as scratch:
+        _run("env", "-C", scratch, "apt-get", "download", "-qq", "containernetworking-plugins")
+        _run("dpkg", "-x", *Path(scratch).glob("*.deb"), folder / "cni")
 
 
 def _build_model(folder: Path) -> None:
@@ -189,6 +200,7 @@ _RECIPES: dict[str, Callable[[Path], None]] = {
     "redis": _build_redis,
     "compiler": _build_compiler,
     "jaeger": partial(_install_from_conda_forge, "jaeger-all-in-one"),
+    "kubernetes": _install_kubernetes,
 }
 
 
@@ -215,7 +227,7 @@ def main(names: list[str]) -> int:
     if unknown := set(names) - set(_RECIPES):
         sys.exit(f"no part is called {', '.join(sorted(unknown))}: choose from {', '.join(_RECIPES)}")
     with ThreadPoolExecutor(len(_RECIPES)) as pool:
-        return 0 if all(list(pool.map(build, names or _RECIPES))) else 1
+        return 0 if all(list(pool.map(build, names or [name for name in _RECIPES if name not in _ONLY_BY_NAME]))) else 1
 
 
 if __name__ == "__main__":

@@ -140,7 +140,7 @@ class Transport:
             finally:
                 process.kill()
         cancellation.check()
-        return process.returncode, decode(printed + complaint if process.returncode else printed).strip()[-3000:]
+        return process.returncode, decode((printed + complaint)[-3000:] if process.returncode else printed).strip()
 
 
 def cannot_run(program: str, error: OSError) -> DshError:
