@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from dsh.cli.options import CommandLine
 from dsh.schema.context import Settings
-from dsh.schema.errors import UsageError
+from dsh.schema.errors import DshError, UsageError
 
 
 def starting_folder(command_line: CommandLine) -> str:
@@ -46,11 +46,26 @@ def read_settings(command_line: CommandLine, environ: Mapping[str, str], home: s
         module=None if command_line.has("no-mod") else command_line.last("mod"),
         engine=_engine(command_line, environ),
         engine_options=environ.get("DSH_ENGINE_OPTIONS", ""),
-        cache_from=tuple(command_line.every("cache-from")),
-        cache_to=tuple(command_line.every("cache-to")),
+        cache_from=_caches(command_line, "cache-from"),
+        cache_to=_caches(command_line, "cache-to"),
         cache_secrets=command_line.has("cache-secrets"),
         trust=command_line.has("trust"),
     )
+
+
+def _caches(command_line: CommandLine, option: str) -> tuple[str, ...]:
+    """Checked now, and not after the work whose results were to be kept."""
+    names = tuple(command_line.every(option))
+    for name in names:
+        from dsh.engine.registry.reference import Reference
+
+        try:
+            Reference.parse(name)
+        except DshError as error:
+            plain = name.partition("ref=")[2].partition(",")[0]
+            hint = f"Give only the address: --{option} {plain}" if plain else error.hint
+            raise UsageError(f"--{option}: {error.message}", hint) from None
+    return names
 
 
 def _engine(command_line: CommandLine, environ: Mapping[str, str]) -> str:

@@ -96,3 +96,15 @@ def test_a_cache_that_is_missing_or_is_none_only_costs_time(dsh, registry, cache
 def test_a_listing_cannot_name_anything_outside(rows):
     with pytest.raises(DshError, match="malformed"):
         checked_tree(rows, may_name_host=False)
+
+
+def test_an_image_is_never_replaced_by_a_cache(dsh, cache):
+    digest = dsh.output(f"{ALPINE} | publish {cache}")
+    result = dsh.run(f"{ALPINE} | with-exec true | stdout", "--cache-to", cache)
+    assert result.status == 1 and "holds an image" in result.stderr
+    assert dsh.output(f"container | from {cache} | image-ref", "--pull", "always") == digest
+
+
+def test_a_bad_address_is_refused_before_anything_runs(dsh, cache):
+    result = dsh.run("_echo ran", "--cache-to", f"type=registry,ref={cache},mode=max")
+    assert (result.status, result.stdout) == (2, "") and f"--cache-to {cache}\n" in result.stderr

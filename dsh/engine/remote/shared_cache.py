@@ -84,13 +84,15 @@ class SharedCache:
 
         if not self._made:
             return
-        with self._session.events.activity(f"cache {len(self._made)} steps in {self._targets[0]}") as activity:
+        steps = f"{len(self._made)} step{'s' * (len(self._made) > 1)}"
+        with self._session.events.activity(f"cache {steps} in {self._targets[0]}") as activity:
             config, layers = self._packed(cancellation)
             document = {"schemaVersion": 2, "mediaType": _MANIFEST_TYPE, "config": config, "layers": layers}
             manifest = self._described(_MANIFEST_TYPE, [json.dumps(document).encode()])
             image = PackedImage(manifest, [Variant("", manifest, config, layers, "")])
             with closing(_client(self._session)) as client:
                 for target in self._targets:
+                    _check_replaceable(client, target, cancellation)
                     Push(client, self._blobs, target, activity.advance).send(image, cancellation)
 
     def _packed(self, cancellation: Cancellation) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -222,6 +224,17 @@ class _Source:
 
     def _malformed(self) -> DshError:
         return DshError(f"the cache at {self._name} is malformed", "Run once without --cache-from, to write it anew.")
+
+
+def _check_replaceable(client: RegistryClient, target: Reference, cancellation: Cancellation) -> None:
+    try:
+        config = client.manifest(target, target.tag, cancellation)[1].get("config")
+    except Cancelled:
+        raise
+    except DshError:
+        return  # a new tag, or a fault that the push will name
+    if not (isinstance(config, dict) and config.get("mediaType") == INDEX_TYPE):
+        raise DshError(f"{target} holds an image, which the cache would replace", "Give --cache-to a tag of its own.")
 
 
 def _checked_outcome(status: Any, output: Any, roots: Any) -> Outcome:
