@@ -36,6 +36,8 @@ def run(session: Session, command_line: CommandLine) -> int:
     if len(words) > (action == "prune") or (command_line.has("all") and action != "prune"):
         raise UsageError(f"`{f'dsh cache {action}'.strip()}` does not take that", _USAGE)
     keep = read_size(words[0], "the size to keep") if words else 0
+    if keep and words[0].strip()[-1].isdigit():  # whoever writes 5 does not mean to keep five bytes
+        raise UsageError(f"the size to keep, `{words[0]}`, has no unit", f"Write {words[0]}GB or {words[0]}MB.")
     root = session.settings.store_dir
     release_reserve(root, only_if_full=True)  # a full disk's index cannot be opened
     engine = session.part(Engine)

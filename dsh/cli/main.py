@@ -116,7 +116,10 @@ def read_script(path: str) -> Source:
             return decode_source(path, read_whole(file))
     except OSError as error:
         close = nearest(path, SUBCOMMANDS)
+        close = f"cache {path}" if path in ("prune", "verify") else close
         hint = f"Did you mean `dsh {close}`?" if close else "Name a script, or give its text with -c."
+        if not close and path.replace("-", "").isalnum():
+            hint = f"Name a script, or call a function with `dsh -c {path}`."
         raise UsageError(f"cannot read {path}: {error.strerror}", hint) from None
 
 

@@ -164,6 +164,7 @@ def test_mistakes(dsh):
     for words, message in (
         (["prnue"], "Did you mean `dsh cache prune`?"),
         (["prune", "lots"], "not a size"),
+        (["prune", "5"], "Write 5GB or 5MB."),
         (["verify", "--all"], "Usage"),
     ):
         result = dsh("cache", *words)
