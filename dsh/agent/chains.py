@@ -173,7 +173,13 @@ class Chain:
             container = ctx.evaluate(value)
             lines += [f"exit status {container.status}", self._output(value, container.output)]
         if live := live_of(ctx, value) or self._terminal:
-            known_as = name or next(iter(scope.new_handles[handles:]), on) if live_of(ctx, value) else on
+            if live_of(ctx, value):
+                known_as = name or next(iter(scope.new_handles[handles:]), on)
+            elif on and live_of(ctx, scope.resolve(on)) is live:
+                known_as = on
+            else:  # started in the middle of the chain, so nothing else would name it
+                known_as = scope.handle_for(live.record) if live.record else ""
+                self._notes += [f"[the terminal is {known_as}]"] * bool(known_as)
             watch = self._nudges.subscribe(
                 known_as if "#" in known_as else f"${known_as}" if known_as else live.title, live
             )

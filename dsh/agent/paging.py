@@ -33,6 +33,10 @@ READ_TOOL = Tool(
     },
 )
 _LONGEST_LINE = 2000  # a longer one counts as several
+_WAYS_TO_TEXT = {
+    "Stream": "With `run`, call its `tail`, `grep` or `read`.",
+    "Terminal": "With `run`, call its `read` or `screen`, or `output` and then `tail` or `grep`.",
+}
 
 
 def read(ctx: Context, scope: Scope, archive: Iterable[Message], arguments: dict[str, Any]) -> str:
@@ -66,9 +70,8 @@ def _chunks(ctx: Context, scope: Scope, archive: Iterable[Message], name: str) -
         return stream.chunks()
     leaves = list(flatten(value))
     if any(isinstance(leaf, Record) for leaf in leaves):
-        raise DshError(
-            f"`{name}` is {with_article(type_of(value))}, not text", "Use `run` to get a File or text from it."
-        )
+        hint = _WAYS_TO_TEXT.get(type_of(value), "Use `run` to get a File or text from it.")
+        raise DshError(f"`{name}` is {with_article(type_of(value))}, not text", hint)
     if any(isinstance(leaf, Revealed) for leaf in leaves) and not (scope.spelling(name) or "").startswith("Text#"):
         raise DshError(f"`{name}` is made from a secret", "You can pass it on, but not read it.")
     return [encode("\n".join(scalar_text(leaf) for leaf in leaves if isinstance(leaf, str | int)))]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 
 from dsh.engine.client import Engine
@@ -24,7 +23,6 @@ _MOST_ENTRIES = 20
 _MOST_PATCH_LINES = 400
 _OUTPUT_LINES = 5
 _MOST_READ = 1 << 20
-_BINARY_HUNKS = re.compile(r"(?m)^GIT binary patch\n(?:(?!diff --git ).*\n)*")
 
 
 def _container(ctx: Context, container: Container, width: int) -> list[str]:
@@ -68,8 +66,8 @@ def _changeset(ctx: Context, changeset: Changeset, width: int) -> list[str]:
     from dsh.engine.files.patches import patch_text
     from dsh.objects.changeset.state import changes_of
 
-    patch = ctx.session.masker.mask(patch_text(ctx.session.part(Engine).blobs, changes_of(ctx, changeset)))
-    lines = _BINARY_HUNKS.sub("Binary content differs.\n", patch).split("\n")[:-1]
+    patch = patch_text(ctx.session.part(Engine).blobs, changes_of(ctx, changeset), to_read=True)
+    lines = ctx.session.masker.mask(patch).split("\n")[:-1]
     shown = [coloured_patch(spelled_out(line)) for line in lines[:_MOST_PATCH_LINES]]
     if len(lines) > len(shown):
         shown.append(dim(f"… {len(lines) - len(shown)} more lines: `$_ | as-patch | contents` prints all"))

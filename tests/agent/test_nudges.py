@@ -96,3 +96,14 @@ def test_a_password_prompt_goes_to_the_user(dsh, model):
     assert b"hunter2" not in screen.raw
     assert "hunter2" not in str(model.requests)
     assert "exited with status 0" in told(model)
+
+
+def test_a_terminal_started_in_the_middle_of_a_chain_gets_a_name(dsh, model):
+    model.call("run", on="ctr", chain=[spawn("read a; read b; seq 100000; read c"), step("ask", line="one")])
+    model.call("run", on="Terminal#1", chain=[step("ask", line="two")]).call("read", of="Terminal#1")
+    model.call("run", on="Terminal#1", chain=["close"]).otherwise = lambda model, messages: model.say("Done.")
+    dsh.output(f"{CTR}\n> go")
+    first, long, refusal = model.tool_results[:3]
+    assert "[the terminal is Terminal#1]" in first
+    assert "`output`" in long and "all of it" not in long
+    assert "`grep`" in refusal

@@ -234,3 +234,7 @@ def test_nothing_outlives_the_shell(dsh, ending):
         else:
             process.communicate(b"done\n")
     wait_until(lambda: not processes_marked(mark))
+
+
+def test_the_screen_shows_what_was_just_typed(answers):
+    assert answers(f"t=$({ALPINE} | spawn cat); a=$($t | wait); $t | send-line hello | screen") == ["hello\nhello"]

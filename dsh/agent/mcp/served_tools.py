@@ -11,6 +11,7 @@ from dsh.agent.messages import Message, Reply, Tool, ToolCall, ToolResult
 from dsh.agent.nudges import merged_text
 from dsh.agent.prompts import describe_bindings, system_prompt
 from dsh.agent.results import with_handle
+from dsh.agent.returning import RETURN_TOOL
 from dsh.agent.scope import Scope, bare
 from dsh.agent.tools import TOOLS, Toolbox
 from dsh.engine.client import Engine
@@ -36,6 +37,10 @@ _GUIDE = """\
 Call `bindings` first: it lists the inputs. Your changes last only while this server runs, and reach the user's files \
 only through `apply`; `diff` shows them. Here a nudge comes with your next result, so to wait for a terminal, call its \
 `wait`."""
+
+
+def _nothing_to_return(ctx: Context, given: dict[str, Any]) -> str:
+    raise DshError("there are no outputs to return here", "`diff` shows your changes, and `apply` delivers them.")
 
 
 class ServedTools:
@@ -84,6 +89,8 @@ class ServedTools:
         toolbox.add(BINDINGS_TOOL, lambda ctx, given: self._list(ctx, scope))
         toolbox.add(DIFF_TOOL, lambda ctx, given: self._diff(ctx, scope, given))
         toolbox.add(APPLY_TOOL, lambda ctx, given: self._apply(ctx, scope, given))
+        if not scope.outputs:
+            toolbox.add(RETURN_TOOL, _nothing_to_return)
         ctx.events.begin_run("dsh mcp")
         try:
             return toolbox.run(call)
@@ -103,7 +110,7 @@ class ServedTools:
 
     def _diff(self, ctx: Context, scope: Scope, given: dict[str, Any]) -> str:
         changes = self._edits(scope, given)[1].changes(ctx)
-        patch = ctx.session.masker.mask(patch_text(ctx.session.part(Engine).blobs, changes))
+        patch = ctx.session.masker.mask(patch_text(ctx.session.part(Engine).blobs, changes, to_read=True))
         return with_handle(scope, String(patch), excerpt(patch)) if patch else "No changes."
 
     def _apply(self, ctx: Context, scope: Scope, given: dict[str, Any]) -> str:

@@ -28,14 +28,17 @@ class FileDiff(NamedTuple):
     after: Entry | None
 
 
-def patch_text(blobs: Blobs, changes: Iterable[Change]) -> str:
-    """The format has no place for empty directories, pipes, or any permission but the right to execute."""
+def patch_text(blobs: Blobs, changes: Iterable[Change], *, to_read: bool = False) -> str:
+    """The format has no place for empty directories, pipes, or any permission but the right to execute.
+
+    One that is only `to_read` leaves binary content out.
+    """
     pieces: list[bytes] = []
     for diff in file_diffs(blobs, changes):
         before, after = (each if each and each.kind in (FILE, SYMLINK) else None for each in (diff.before, diff.after))
         sides = [(before, None), (None, after)] if before and after and before.kind != after.kind else [(before, after)]
         for old, new in sides:
-            pieces += _file_patch(blobs, diff._replace(before=old, after=new))
+            pieces += _file_patch(blobs, diff._replace(before=old, after=new), to_read)
     return decode(b"".join(pieces))
 
 
@@ -95,7 +98,7 @@ def _line_bag(blobs: Blobs, entry: Entry) -> Counter[bytes]:
     return Counter(() if is_binary(data) else filter(bytes.strip, lines_of(data)))
 
 
-def _file_patch(blobs: Blobs, diff: FileDiff) -> Iterator[bytes]:
+def _file_patch(blobs: Blobs, diff: FileDiff, to_read: bool) -> Iterator[bytes]:
     old, new = content_of(blobs, diff.before), content_of(blobs, diff.after)
     old_mode, new_mode = _git_mode(diff.before), _git_mode(diff.after)
     if (old, old_mode, diff.old_path) == (new, new_mode, diff.path):
@@ -114,7 +117,9 @@ def _file_patch(blobs: Blobs, diff: FileDiff) -> Iterator[bytes]:
     digits = 40 if binary else 7
     ids = (blob_id(data)[:digits] if mode else b"0" * digits for data, mode in ((old, old_mode), (new, new_mode)))
     yield b"index %b%b\n" % (b"..".join(ids), b" " + new_mode if old_mode == new_mode else b"")
-    if binary:
+    if binary and to_read:
+        yield b"Binary content differs.\n"
+    elif binary:
         yield b"GIT binary patch\n" + binary_literal(new) + binary_literal(old)
     elif old != new:
         for sign, name, mode in ((b"---", old_name, old_mode), (b"+++", new_name, new_mode)):

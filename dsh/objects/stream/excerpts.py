@@ -25,8 +25,8 @@ def excerpt(log: OutputLog, start: int, end: int, limit: int = LIMIT) -> str:
             return dropped + head
     else:
         head, tail = clean(log.read(first, first + _WINDOW // 4)), clean(log.read(end - _WINDOW, end))
-    gap = f"[… the middle of {end - first:,} bytes is left out; the Stream has them from --offset {first} …]"
-    return f"{dropped}{beginning(head, limit // 4)}\n{gap}\n{ending(tail, limit * 3 // 4)}"
+    gap = f"[… the middle of {end - first:,} bytes is left out; its Stream (`output`) has it from --offset {first} …]"
+    return f"{dropped}{beginning(head, limit // 4)}\n{gap}\n{ending(tail, limit * 2 // 3)}"  # the notes fit too
 
 
 def dropped_note(count: int) -> str:
@@ -49,7 +49,7 @@ def bounded(text: str, limit: int = LIMIT) -> str:
     if (size := len(text.encode())) <= limit:
         return text
     gap = f"[… the middle of {size:,} bytes is left out …]"
-    return f"{beginning(text, limit // 4)}\n{gap}\n{ending(text, limit * 3 // 4)}"
+    return f"{beginning(text, limit // 4)}\n{gap}\n{ending(text, limit * 2 // 3)}"
 
 
 def with_note(text: str, note: str) -> str:

@@ -19,6 +19,7 @@ from dsh.schema.values import encode
 
 PARAMETERS = {"timeout": "Give up waiting after this many seconds. The program is not killed."}
 _SCREEN_LIMIT = 12_000
+_DRAWING_SECONDS = 0.5
 
 
 def _end_of(live: LiveTerminal) -> int:
@@ -177,10 +178,14 @@ class _Question:
 )
 def screen(self: Terminal, ctx: Context) -> str:
     """What its screen shows now, for a program that draws one. All output then counts as read."""
-    lines, _, offset = self.live.screen()
-    with self.live.reading:
-        self.live.passed_over = ""
-        self.live.mark_read(offset)
+    live = self.live
+    if live.inputs:  # keys that were just typed have yet to be drawn
+        patience = live.last_input + _DRAWING_SECONDS - time.monotonic()
+        live.wait_until(lambda: live.status != RUNNING, ctx.cancellation, patience)
+    lines, _, offset = live.screen()
+    with live.reading:
+        live.passed_over = ""
+        live.mark_read(offset)
     return bounded("\n".join(lines).rstrip("\n"), _SCREEN_LIMIT)
 
 

@@ -169,3 +169,13 @@ def test_without_the_sdk(dsh):
     absent = dsh.write("absent/mcp.py", "raise ModuleNotFoundError(\"No module named 'mcp'\")")
     result = dsh("mcp", env={"PYTHONPATH": str(absent.parent)})
     assert (result.status, result.stdout) == (1, "") and "pip install '.[mcp]'" in result.stderr
+
+
+def test_binary_changes_take_one_line_and_return_points_to_apply(checkout):
+    async def talk():
+        async with connected(checkout) as tools:
+            await tools.works("run", on="workspace", chain=[step("with-new-file", path="b", contents="\0\1")])
+            assert (await tools.works("diff")).endswith("\nBinary content differs.\n")
+            assert "`apply`" in await tools.fails("return", result="$workspace")
+
+    asyncio.run(talk())
