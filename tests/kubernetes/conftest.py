@@ -1,13 +1,17 @@
 """These tests run only when named: `pytest tests/kubernetes`. docs/kubernetes.md says what they need."""
 
+import ctypes
 import json
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
 from tests.support.cluster import MIRROR, running_cluster
 from tests.support.command import Dsh
+from tests.support.scripted_model import running_scripted_model
 
 
 def eventually(condition, seconds=90):
@@ -65,3 +69,16 @@ def namespace(cluster):
 @pytest.fixture
 def dsh(cluster, tmp_path):
     return DshBesideCluster(tmp_path, cluster)
+
+
+@pytest.fixture
+def scripted_model(cluster):
+    """On the cluster's loopback, where dsh is. Only the thread that opens its socket goes there."""
+
+    def start():
+        with open(cluster.network) as network:
+            assert ctypes.CDLL(None).setns(network.fileno(), 0) == 0
+        return stack.enter_context(running_scripted_model())
+
+    with ExitStack() as stack, ThreadPoolExecutor(1) as thread:
+        yield thread.submit(start).result()

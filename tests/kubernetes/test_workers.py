@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.agent.talk import sh
 from tests.kubernetes.conftest import eventually
+from tests.support.cluster import MIRROR
 
 ALPINE = "container | from alpine"
 ADDRESS = 'ip -o -4 address show eth0 | grep -o "198[0-9.]*" | head -1'
@@ -110,6 +112,34 @@ def test_secrets_terminals_services_and_cache_volumes(dsh, namespace):
     {ALPINE} | with-mounted-cache /c c | with-exec sh -c 'ls /c | wc -l' | stdout
     """
     assert dsh.output(script, namespace.engine(), env={"TOKEN": "tok-5f2a9c0e71"}) == "*** 14\n42\nPONG\n4\n"
+
+
+def test_parallel_agent_attempts_spread(dsh, namespace, scripted_model):
+    def reply(model, messages):
+        if messages[-1]["role"] == "tool":
+            model.say("Done.")
+        else:
+            model.call("run", on="container", chain=[sh(f"sleep 3; {ADDRESS} > /place")])
+
+    scripted_model.otherwise = reply
+    attempt = f"llm | with-container $({ALPINE} | with-env-variable N $n) | with-prompt 'Try.' | container"
+    script = f"for n in 1 2 3 4; do {attempt} | file /place | export out/$n & done; .wait"
+    dsh.output(script, namespace.engine(), "--allow=host-network", env=scripted_model.environment)
+    places = [path.read_text() for path in (dsh.folder / "out").iterdir()]
+    assert len(places) == 4 and len(set(places)) == 2
+
+
+def test_an_image_with_slirp4netns_gives_steps_private_networks(dsh, namespace):
+    script = f"{ALPINE} | with-exec sh -c 'ip -o link | grep -c eth0; wget -qO- {MIRROR}/v2/' | stdout"
+    assert dsh.output(script, namespace.engine(image="debian:slirp4netns", workers=1)) == "0\n{}"
+
+
+def test_results_outlive_the_pods_in_a_registry(dsh, namespace):
+    cache = f"127.0.0.1:5000/cache/{namespace.name}:main"
+    drawn = f"{ALPINE} | with-exec sh -c 'cat /proc/sys/kernel/random/uuid > /id'"
+    first = dsh.output(f"{drawn} | file /id | contents", namespace.engine(), "--cache-to", cache)
+    dsh.remove_state()
+    assert dsh.output(f"{drawn} | with-exec cat /id | stdout", namespace.engine(), "--cache-from", cache) == first
 
 
 @pytest.mark.parametrize("with_kubectl", [False, True])

@@ -8,8 +8,10 @@ It needs root, and version 1 of cgroups. A program reaches it by running behind 
 
 from __future__ import annotations
 
+import gzip
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -20,6 +22,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.container_tools import Tool
+from tests.support.images import entry, read_layout, tar_layer
 from tests.support.parts import MissingPart, busybox_layer, part, program
 from tests.support.registry import running_registry
 from tests.support.tls import make_certificates
@@ -112,6 +115,7 @@ _POD_NETWORK = {
 
 
 class Cluster(NamedTuple):
+    network: str  # its namespace
     enter: list[str]
     env: dict[str, str]  # with which a plain `kubectl` finds it
     kubectl: Tool  # as `admin`
@@ -136,9 +140,10 @@ def running_cluster(folder: Path) -> Iterator[Cluster]:
         )
         stack.callback(process.wait)
         stack.callback(process.kill)
-        while process.poll() is None and os.readlink(f"/proc/{process.pid}/ns/net") == os.readlink("/proc/self/ns/net"):
+        network = f"/proc/{process.pid}/ns/net"
+        while process.poll() is None and os.readlink(network) == os.readlink("/proc/self/ns/net"):
             time.sleep(0.01)
-        enter = [program("nsenter"), f"--net=/proc/{process.pid}/ns/net"]
+        enter = [program("nsenter"), f"--net={network}"]
         env = {"KUBECONFIG": str(folder / "kubeconfig"), "KUBECACHEDIR": str(folder / "own/cache"), "PATH": path}
         client = [*enter, "env", "-i", *(f"{name}={value}" for name, value in env.items()), "kubectl"]
         kubectl = Tool(folder / "bin/kubectl", f'exec {shlex.join(client)} "$@"')
@@ -148,7 +153,7 @@ def running_cluster(folder: Path) -> Iterator[Cluster]:
                 logs = [f"{each.name}:\n{each.read_text()[-1000:]}" for each in sorted(folder.glob("*.log"))]
                 raise RuntimeError("\n".join(["the cluster did not start", *logs]))
             time.sleep(0.5)
-        yield Cluster(enter, env, kubectl)
+        yield Cluster(network, enter, env, kubectl)
 
 
 @contextmanager
@@ -174,6 +179,15 @@ def _own_cgroups() -> Iterator[dict[str, Path]]:
             time.sleep(0.1)
 
 
+def _debian_with_slirp4netns() -> list[bytes]:
+    debian = read_layout(part("debian"))
+    base = gzip.decompress(debian.blobs[json.loads(debian.manifest)["layers"][0]["digest"]])
+    needed = subprocess.check_output(["ldd", program("slirp4netns")], text=True)
+    files = {f"usr/lib/{name}": path for name, path in re.findall(r"(lib(?:glib|slirp|seccomp)\S+) => (\S+)", needed)}
+    files["usr/bin/slirp4netns"] = program("slirp4netns")
+    return [base, tar_layer([entry(name, Path(path).read_bytes(), mode=0o755) for name, path in files.items()])]
+
+
 def _configure(folder: Path) -> None:
     for name in ("cgroups", "cni", "hosts/docker.io", "own/registry"):
         (folder / name).mkdir(parents=True)
@@ -181,6 +195,7 @@ def _configure(folder: Path) -> None:
         registry.push_standard_images()
         pause = {"Entrypoint": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"]}
         registry.push_layers("library/pause", [busybox_layer()], pause)
+        registry.push_layers("library/debian:slirp4netns", _debian_with_slirp4netns(), compression="none")
     server = {"server": "https://127.0.0.1:6443", "certificate-authority": str(make_certificates(folder).authority)}
     tokens = {user: os.urandom(16).hex() for user in _USERS}
     files = {
@@ -193,7 +208,7 @@ def _configure(folder: Path) -> None:
         "registry.json": {
             "version": "0.1",
             "storage": {"filesystem": {"rootdirectory": f"{folder}/own/registry/storage"}},
-            "http": {"addr": MIRROR.removeprefix("http://")},
+            "http": {"addr": ":5000"},
         },
         "kubelet.json": _KUBELET,
         "cni/pods.conflist": _POD_NETWORK,
