@@ -64,6 +64,8 @@ class Registry:
         close = nearest(shell_name(name), self.functions(receiver))
         listing = f"`.help {receiver}` lists its functions." if receiver else "`.help --all` lists the functions."
         message = f"{with_article(receiver)} has no function `{name}`" if receiver else f"unknown function `{name}`"
+        if receiver and (owners := [owner for owner in self.types() if self.function(owner, name)]):
+            listing = f"It is a function of {' and '.join(owners[:4])}. {listing}"
         raise DshError(message, f"Did you mean `{close}`?" if close else listing)
 
     def functions(self, receiver: str = ROOT) -> dict[str, Function]:
