@@ -57,7 +57,9 @@ def test_failures_and_killed_commands_are_not_cached(engine, start):
 def test_processes_that_need_one_step_run_it_once(dsh, start):
     with loopback_server(lambda _: Response()) as server, ThreadPoolExecutor() as pool:
         script = f"wget -qO- {server.url}; sleep 0.3; {RANDOM}"
-        outputs = set(pool.map(lambda engine: engine.image().out(script), [start(dsh, network="host") for _ in range(3)]))
+        outputs = set(
+            pool.map(lambda engine: engine.image().out(script), [start(dsh, network="host") for _ in range(3)])
+        )
     assert len(outputs) == len(server.requests) == 1
 
 

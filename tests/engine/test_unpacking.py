@@ -1,6 +1,8 @@
 import os
 import subprocess
 import tarfile
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -85,8 +87,7 @@ def test_the_tree_is_umocis(each_engine, registry, by_umoci, compression):
 
 
 def test_no_layer_writes_outside_or_makes_a_device(each_engine, registry):
-    outside = each_engine.dsh.folder / "outside"
-    outside.mkdir()
+    outside = Path(tempfile.mkdtemp(dir=each_engine.dsh.folder))
     (outside / "kept").write_text("kept")
     climb = "../" * 20 + str(outside)
     layers = [

@@ -128,7 +128,8 @@ def test_a_manifest_from_windows(dsh, module):
 
 def test_a_dagger_module_is_called_one(dsh, failure):
     dsh.write("old/dagger.json", "{}")
-    assert "is a Dagger module" in failure("true", "-m", "old")
+    result = dsh.run("true", "-m", "old")
+    assert (result.status, "is a Dagger module" in result.stderr) == (2, True)
     assert "is a Dagger module" in failure("./old | build")
 
 

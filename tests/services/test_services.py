@@ -1,8 +1,11 @@
 """Services in containers: their life, their names and their readiness."""
 
+import glob
 import os
 import select
 import signal
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -201,9 +204,9 @@ def test_stop_finds_a_service_whose_host_file_has_changed(dsh):
 
 def descendants(pid):
     children = []
-    for task in os.listdir(f"/proc/{pid}/task"):
-        with open(f"/proc/{pid}/task/{task}/children") as listing:
-            children += map(int, listing.read().split())
+    for listing in glob.glob(f"/proc/{pid}/task/*/children"):
+        with suppress(OSError):  # the thread has ended
+            children += map(int, Path(listing).read_text().split())
     return [each for child in children for each in (child, *descendants(child))]
 
 
@@ -212,7 +215,10 @@ def test_nothing_outlives_a_kill(dsh, victim):
     with dsh.start("-q", "-c", PRELUDE + "ask ping; $db | logs | wait --timeout 600") as process:
         assert process.stdout.readline() == b"PONG\n"
         started = descendants(process.pid)
-        handles = [os.pidfd_open(pid) for pid in started]
+        handles = []
+        for pid in started:
+            with suppress(ProcessLookupError):
+                handles.append(os.pidfd_open(pid))
         os.kill(process.pid if victim == "dsh" else started[0], signal.SIGKILL)
         for handle in handles:
             assert select.select([handle], [], [], 60)[0]
