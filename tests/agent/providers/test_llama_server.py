@@ -5,12 +5,19 @@ import json
 import pytest
 
 from dsh.agent.messages import ContextOverflow, Tool, ToolResult, UserMessage, without_thoughts
-from tests.agent.providers.talking import ask
+from dsh.engine.http_client import with_retries
+from dsh.schema.cancellation import Cancellation
+from tests.agent.providers import talking
 
 # The test server's chat template shows the model how to call a tool of this shape.
 STEP = {"type": "object", "properties": {"function": {"type": "string"}, "args": {"type": "object"}}}
 RUN = {"chain": {"type": "array", "items": STEP}, "on": {"type": "string"}}
 TOOLS = [Tool("run", "Call functions.", {"type": "object", "properties": RUN, "required": ["chain"]})]
+
+
+def ask(*arguments, **options):
+    """As the agent does, try again: the server may close a kept connection just as it is used."""
+    return with_retries(lambda: talking.ask(*arguments, **options), Cancellation(), attempts=2)
 
 
 @pytest.fixture(params=["chat", "openai", "anthropic"])
