@@ -20,7 +20,7 @@ def main() -> None:
         environments = {
             "local": {},
             "ssh": running.enter_context(engines.behind_sshd(folder)).environment,
-            "docker": running.enter_context(engines.in_a_container(docker)).environment,
+            "docker": running.enter_context(engines.in_a_container(docker, registry)).environment,
         }
         script = dsh.write("one.dsh", "container | from alpine | with-exec --no-cache true | stdout")
         for name, env in environments.items():

@@ -106,7 +106,8 @@ def elsewhere(registry: Registry, tmp_path_factory: pytest.TempPathFactory) -> I
             folder = tmp_path_factory.mktemp(kind)
             if kind in ("docker", "podman"):
                 start = private_docker if kind == "docker" else private_podman
-                return running.enter_context(engines.in_a_container(running.enter_context(start(folder, registry.url))))
+                tool = running.enter_context(start(folder, registry.url))
+                return running.enter_context(engines.in_a_container(tool, registry))
             running.callback(shutil.rmtree, folder / "home", ignore_errors=True)
             return (
                 running.enter_context(engines.behind_sshd(folder)) if kind == "ssh" else engines.behind_a_pipe(folder)

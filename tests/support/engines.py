@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gzip
+import json
 import os
 import shlex
 import sys
@@ -12,6 +14,9 @@ from typing import NamedTuple
 
 from tests.support.container_tools import Tool
 from tests.support.git_servers import ssh_server
+from tests.support.images import entry, read_layout, tar_layer
+from tests.support.parts import part, program
+from tests.support.registry import Registry
 
 # The engine's own tests run through these too. With DSH_TEST_ENGINES=all, more of them do, through every kind.
 ELSEWHERE = ("pipe", "ssh", "docker", "podman") if os.environ.get("DSH_TEST_ENGINES") == "all" else ("ssh",)
@@ -46,11 +51,26 @@ def behind_sshd(folder: Path) -> Iterator[Elsewhere]:
         yield Elsewhere(f"{server.url}?config={folder}/ssh_config&dsh={_worker_program(folder)}", {})
 
 
+def _worker_base(registry: Registry) -> str:
+    """All of the engine's tests also need make and zstandard, which a Debian 12 machine with Python 3.11 lends."""
+    if len(ELSEWHERE) == 1:
+        return "debian:bookworm"
+    import zstandard
+
+    debian = read_layout(part("debian"))
+    base = gzip.decompress(debian.blobs[json.loads(debian.manifest)["layers"][0]["digest"]])
+    lent = [entry("usr/bin/make", Path(program("make")).read_bytes(), mode=0o755)]
+    for file in Path(zstandard.__file__).parent.glob("*.*"):
+        lent.append(entry(f"usr/lib/python3/dist-packages/zstandard/{file.name}", file.read_bytes()))
+    registry.push_layers("library/worker-base", [base, tar_layer(lent)], compression="none")
+    return "worker-base"
+
+
 @contextmanager
-def in_a_container(tool: Tool) -> Iterator[Elsewhere]:
+def in_a_container(tool: Tool, registry: Registry) -> Iterator[Elsewhere]:
     """On the host's network, since the test registry is on its loopback."""
     try:
-        yield Elsewhere(f"{tool.program.name}://?image=debian:bookworm&network=host", _path_with(tool))
+        yield Elsewhere(f"{tool.program.name}://?image={_worker_base(registry)}&network=host", _path_with(tool))
     finally:
         for container in tool.output("ps", "-aq", "--filter", "name=dsh-worker").split():
             tool("rm", "-f", container)
