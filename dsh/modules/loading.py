@@ -23,6 +23,7 @@ from dsh.schema.registry import Registry
 from dsh.schema.values import ROOT
 
 _DEEPEST = 50
+_WITHOUT_IT = " `dsh -M` runs without this folder's module."
 
 
 class Modules:
@@ -40,6 +41,10 @@ class Modules:
             return self.load(ctx, place) if place else None
         except NoModule as error:
             error.status = UsageError.status if self._chosen else error.status
+            raise
+        except DshError as error:
+            if not self._chosen and error.hint and _WITHOUT_IT not in error.hint:
+                error.hint += _WITHOUT_IT
             raise
 
     def current_place(self, ctx: Context) -> Place | None:

@@ -83,6 +83,8 @@ def unknown_command(registry: Registry, name: str, shell_functions: Iterable[str
     message = f"unknown {'builtin' if name.startswith('.') and '/' not in name else 'function'} `{name}`"
     if name == "cat":
         return DshError(message, "dsh runs no host program. $(< FILE) and $(<<EOF …) give their text.")
+    if name in ("fg", "bg"):
+        return DshError(message, "`.jobs` lists what runs, and `find-terminal NUMBER | attach` returns to a terminal.")
     if f".{name}" in builtin_names():
         return DshError(message, f"Did you mean `.{name}`?")
     if owners := [owner for owner in registry.types() if registry.function(owner, name)]:

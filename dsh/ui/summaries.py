@@ -1,4 +1,4 @@
-"""The lines under a Container, a Directory or a Changeset on a terminal. They come from the store alone."""
+"""The lines under a Container, Directory, Changeset or Terminal at the prompt. Nothing is run for them."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from dsh.objects.changeset.state import Changeset
     from dsh.objects.container.state import Container
     from dsh.objects.directory.state import Directory
+    from dsh.objects.terminal.live import Terminal
 
 _MOST_ENTRIES = 20
 _MOST_PATCH_LINES = 400
@@ -74,8 +75,15 @@ def _changeset(ctx: Context, changeset: Changeset, width: int) -> list[str]:
     return shown or [dim("  (no changes to any file)")]
 
 
+def _terminal(ctx: Context, terminal: Terminal, width: int) -> list[str]:
+    live = terminal.live
+    state = live.status.replace("-", " ") if live.exit_code is None else f"exited with status {live.exit_code}"
+    return table([["", f"t{live.number}", one_line(ctx.session.masker.mask(live.title)), state]], width, dimmed=1)
+
+
 SUMMARIES: dict[str, Callable[[Context, Any, int], list[str]]] = {
     "Container": _container,
     "Directory": _directory,
     "Changeset": _changeset,
+    "Terminal": _terminal,
 }

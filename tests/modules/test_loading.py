@@ -140,3 +140,9 @@ def test_a_cached_call_starts_no_worker_and_parses_nothing(dsh, module):
     command = [sys.executable, "-X", "importtime", "-m", "dsh", script]
     imported = subprocess.run(command, cwd=dsh.folder, env=dsh.env, capture_output=True, text=True).stderr.split()
     assert {"lark", "tomllib", "inspect", "dsh.engine.wire", "dsh.agent.functions"}.isdisjoint(imported)
+
+
+def test_a_broken_module_says_how_to_go_on_without_it(dsh, module):
+    module("greeter", "def (")
+    assert "`dsh -M`" in dsh.run("directory | entries").stderr
+    assert dsh.output("directory | entries", "-M") == ""

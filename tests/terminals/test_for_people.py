@@ -20,6 +20,10 @@ def test_a_terminal_is_taken_over_and_given_back(dsh):
         screen.expect_line("24 80")
         screen.enter(".jobs")
         screen.expect_line("[t1] waiting-for-input sh  ($t)")
+        screen.enter("$t")
+        screen.expect("t1  sh  waiting for input")
+        screen.enter("fg")
+        screen.expect("find-terminal NUMBER")
 
 
 def test_a_watcher_sees_output_and_types_nothing(dsh):
