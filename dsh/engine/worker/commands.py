@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import select
 import struct
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from dsh.engine.files.blobs import NOTHING, Blobs, BlobWriter
 from dsh.engine.requests import TIMED_OUT, Outcome, Output, Run
@@ -16,12 +15,12 @@ from dsh.engine.wire import Channel, Message
 from dsh.engine.worker.controls import Controls
 from dsh.engine.worker.preparation import Preparation
 from dsh.engine.worker.processes import Processes
+from dsh.engine.worker.pumping import Feeder, pump
 from dsh.engine.worker.workshop import Workshop
 from dsh.hints import Any
 from dsh.schema.masking import Masker, StreamMasker
 from dsh.schema.values import encode
 
-_READ_SIZE = 64 * 1024
 _KILLED = range(129, 160)
 
 
@@ -61,7 +60,7 @@ def run_command(workshop: Workshop, parameters: Mapping[str, Any], channel: Chan
 
         controls = Controls(channel, preparation, obey) if live else nullcontext()
         with channel.cancellation.on_cancel(process.kill), controls, _deadline(process, run.caps.seconds) as passed:
-            status = _pump(process, _Feeder(stdin, typed), outputs, recorder)
+            status = pump(process, outputs, recorder.write, Feeder(stdin, typed))
         channel.cancellation.check()
         status = TIMED_OUT if (timed_out := passed.is_set() and status in _KILLED) else status
 
@@ -115,44 +114,3 @@ class _Recorder:
             self._order.write(struct.pack("!i", -len(data) if stream else len(data)))
             if self._watcher is not None:
                 self._watcher.send("output", stream, data)
-
-
-class _Feeder:
-    """Standard input. It is a pipe, since a command could reopen a file of the store for writing."""
-
-    def __init__(self, pipe: Any, chunks: Iterator[bytes]) -> None:
-        self.pipe, self._chunks = pipe, chunks
-        self._rest = memoryview(b"")
-        os.set_blocking(pipe.fileno(), False)
-
-    def feed(self) -> bool:
-        """Whether there is more to write."""
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
-        with suppress(BrokenPipeError):
-            if self._rest:
-                self._rest = self._rest[self.pipe.write(self._rest) or 0 :]
-                return True
-        return False
-
-
-def _pump(process: Process, feeder: _Feeder, outputs: list[int], recorder: _Recorder) -> int:
-    poller = select.poll()
-    poller.register(feeder.pipe, select.POLLOUT)
-    for descriptor in (*outputs, process.link.fileno()):
-        poller.register(descriptor, select.POLLIN)
-    # Once it has ended, take only what is waiting: a pipe may have been passed to something that lives on.
-    while ready := poller.poll(None if process.status is None else 0):
-        for descriptor, _ in ready:
-            if descriptor in outputs:
-                data = os.read(descriptor, _READ_SIZE)
-                recorder.write(outputs.index(descriptor), data)
-                finished = not data
-            elif descriptor == process.link.fileno():
-                process.receive()
-                finished = process.status is not None
-            elif finished := not feeder.feed():
-                feeder.pipe.close()
-            if finished:
-                poller.unregister(descriptor)
-    assert process.status is not None
-    return process.status

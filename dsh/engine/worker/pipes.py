@@ -6,7 +6,6 @@ The caller sends `input` and `close`; the worker sends `started`, `stdout` and `
 from __future__ import annotations
 
 import os
-import select
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
@@ -17,13 +16,12 @@ from dsh.engine.sandbox.containers import Process
 from dsh.engine.sandbox.description import Sandbox
 from dsh.engine.wire import Channel
 from dsh.engine.worker.preparation import Preparation
+from dsh.engine.worker.pumping import pump
 from dsh.engine.worker.workshop import Workshop
 from dsh.hints import Any
 from dsh.schema.errors import DshError
 from dsh.schema.masking import Masker, StreamMasker
 from dsh.schema.values import encode
-
-_READ_SIZE = 64 * 1024
 
 
 def run_piped(workshop: Workshop, parameters: Mapping[str, Any], channel: Channel) -> int:
@@ -72,25 +70,14 @@ def _feed(channel: Channel, descriptor: int) -> None:
 
 
 def relay_output(process: Process, outputs: list[int], masker: Masker, send: Callable[[int, bytes], object]) -> int:
-    maskers = {descriptor: StreamMasker(masker) for descriptor in outputs}
-    poller = select.poll()
-    for descriptor in (*outputs, process.link.fileno()):
-        poller.register(descriptor, select.POLLIN)
-    # Once it has ended, take only what is waiting: a pipe may have been passed to something that lives on.
-    while ready := poller.poll(None if process.status is None else 0):
-        for descriptor, _ in ready:
-            if descriptor in outputs:
-                data = os.read(descriptor, _READ_SIZE)
-                if shown := maskers[descriptor].feed(data):
-                    send(outputs.index(descriptor), shown)
-                finished = not data
-            else:
-                process.receive()
-                finished = process.status is not None
-            if finished:
-                poller.unregister(descriptor)
-    for stream, descriptor in enumerate(outputs):
-        if rest := maskers[descriptor].finish():
+    maskers = [StreamMasker(masker) for _ in outputs]
+
+    def take(stream: int, data: bytes) -> None:
+        if shown := maskers[stream].feed(data):
+            send(stream, shown)
+
+    status = pump(process, outputs, take)
+    for stream, each in enumerate(maskers):
+        if rest := each.finish():
             send(stream, rest)
-    assert process.status is not None
-    return process.status
+    return status
