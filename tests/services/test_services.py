@@ -1,14 +1,13 @@
 """Services in containers: their life, their names and their readiness."""
 
-import glob
 import os
 import select
 import signal
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
+from tests.engine.remote import descendants
 from tests.services.scripts import PRELUDE, failure, output
 from tests.support.images import build_image
 from tests.support.parts import busybox_layer
@@ -200,14 +199,6 @@ def test_stop_finds_a_service_whose_host_file_has_changed(dsh):
         dsh.write("page", "new")
         screen.enter("$s | stop | logs | wait")
         screen.expect("exited with status 143")
-
-
-def descendants(pid):
-    children = []
-    for listing in glob.glob(f"/proc/{pid}/task/*/children"):
-        with suppress(OSError):  # the thread has ended
-            children += map(int, Path(listing).read_text().split())
-    return [each for child in children for each in (child, *descendants(child))]
 
 
 @pytest.mark.parametrize("victim", ["dsh", "worker"])
