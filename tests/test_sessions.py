@@ -51,7 +51,8 @@ def assert_bindings_came_back(dsh):
     assert dsh.output(script, env={"API_TOKEN": TOKEN}) == f"my favorite language is PHP{TOKEN}"
 
 
-def test_first_prompt_with_a_real_model(dsh, model_server):
+def test_first_prompt_with_a_real_model(dsh_as_each_user, model_server):
+    dsh = dsh_as_each_user
     script = (SESSIONS / "first-prompt.dsh").read_text() + '.echo "[$answer]"'
     result = dsh.run(script, env={"API_TOKEN": TOKEN, **model_server.environment})
     assert result.status == 0, result.stderr
