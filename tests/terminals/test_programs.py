@@ -25,7 +25,8 @@ def test_python_keeps_its_memory_between_questions(dsh_as_each_user):
 def test_ctrl_c_interrupts_the_program_and_not_the_terminal(answers):
     results = answers(f"""
     t=$({DEBIAN} | spawn python3 -q)
-    $t | ask 'import time; time.sleep(600)' --timeout 0.3
+    ready=$($t | ask 'import time')
+    $t | ask 'time.sleep(600)' --timeout 0.3
     $t | status
     $t | keys ctrl-c | wait --input
     $t | ask '1 + 1'
@@ -129,6 +130,17 @@ def test_arrows_follow_the_cursor_mode_and_queries_are_answered(answers):
     press '\\033[3;7H\\033[6n' 6 ''
     """)
     assert (normal, application, position.strip()) == ("E[A", "EOA", "E[3;7R")
+
+
+def test_busybox_reads_a_whole_line_wherever_its_prompt_ends(answers):
+    script = f"""
+    t=$({ALPINE} | spawn sh)
+    for prompt in '' . .. ... .... ..... ...... .......; do
+      cleared=$($t | ask "PS1=$prompt; clear")
+      $t | ask 'echo nothing is dropped'
+    done
+    """
+    assert "".join(answers(script)) == "nothing is dropped\n" * 8
 
 
 def test_it_has_the_containers_mounts_and_secrets_masked(answers):

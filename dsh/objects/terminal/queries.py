@@ -49,7 +49,9 @@ def answer(query: bytes, size: tuple[int, int], cursor: tuple[int, int], modes: 
     """What an xterm with light text on black would say."""
     body = query[2:]
     if needs_cursor(query):
-        return b"\x1b[%s%d;%dR" % (body[:-2], cursor[0] + 1, cursor[1] + 1)
+        # BusyBox takes `1;5R` for the start of Ctrl-Right, and then drops the next ten characters that are typed.
+        row = b"01" if cursor in ((0, 2), (0, 4)) else b"%d" % (cursor[0] + 1)
+        return b"\x1b[%s%s;%dR" % (body[:-2], row, cursor[1] + 1)
     if query.startswith(b"\x1b]"):
         colour = b"0000/0000/0000" if body.startswith(b"11") else b"ffff/ffff/ffff"
         return query.replace(b"?", b"rgb:" + colour)
