@@ -106,7 +106,7 @@ def test_a_module_runs_on_the_workers_python(dsh, elsewhere):
 def test_a_terminal_and_ctrl_c_at_the_prompt(dsh, elsewhere):
     with Screen(dsh, env=elsewhere("ssh").environment) as screen:
         screen.enter(f"{ALPINE} | with-exec sh -c 'echo $((6 * 7)); sleep 600' | stdout")
-        screen.expect("42")
+        screen.expect("│ 42")
         screen.type("\x03")
         screen.enter(f"{ALPINE} | terminal")
         screen.wait_until(lambda: screen.cursor_line == "/ #")

@@ -180,12 +180,12 @@ def test_terminals_beside_and_inside_a_service(anyone):
     with Screen(anyone, "-q", "-c", PRELUDE + script) as screen:
         screen.expect("db:6379>")
         screen.type("set k beside\r")
-        screen.expect_line("OK")
+        screen.expect("OK\ndb:6379>")
         screen.type("\x04")
         screen.expect("/data #")
-        screen.type("redis-cli append k ,inside; sleep 600\r")
-        screen.expect("(integer) 13")
-        screen.type("\x03")
+        screen.type("redis-cli append k ,inside\r")
+        screen.expect("(integer) 13\n/data #")
+        screen.interrupt_a_program("/data #")
         screen.type("exit\r")
         assert screen.status() == 0 and "beside,inside" in screen.lines
 

@@ -66,6 +66,13 @@ class Screen:
         self.wait_until(lambda: not self._at_prompt())
         self.type("\r")
 
+    def interrupt_a_program(self, prompt: str) -> None:
+        """In a container's shell. A shell can miss a Ctrl-C between two commands, so the sign is the program's own."""
+        self.type("echo held-$((1 + 1)) > /tmp/sign; tail -f /tmp/sign\r")
+        self.expect_line("held-2")
+        self.type("\x03")
+        self.wait_until(lambda: self.cursor_line == prompt)
+
     def wait_for_prompt(self) -> None:
         self.wait_until(self._at_prompt)
 

@@ -39,7 +39,7 @@ def test_a_watcher_sees_output_and_types_nothing(dsh):
 def test_ctrl_z_turns_a_command_into_a_handle(dsh):
     with Screen(dsh) as screen:
         screen.enter(f"{ALPINE} | with-exec sh -c 'echo $((6 * 7)) | tee /f; sleep 600' | stdout")
-        screen.expect("42")
+        screen.expect("│ 42")
         screen.type("\x1a")
         screen.expect("goes on as $_")
         screen.enter('t=$_; .echo "[$($t | status)] [$($t | read)] [$($t | snapshot | file /f | contents)]"')
