@@ -3,6 +3,7 @@
 import random
 import subprocess
 import tarfile
+import time
 
 import httpx
 import pytest
@@ -12,7 +13,7 @@ from dsh.schema.errors import DshError
 from dsh.schema.registry import Registry
 from dsh.shell.denv.document import read_document
 from dsh.syntax.source import Source
-from tests.support.images import entry
+from tests.support.images import build_image, entry, tar_layer
 from tests.support.loopback import Response, loopback_server
 from tests.support.scripted_model import chunk, event_stream
 
@@ -21,6 +22,17 @@ HELLO = "container | from alpine | with-exec echo hi | stdout"
 
 def cut(response):
     return response._replace(body=response.body[:1000], headers={"Content-Length": str(len(response.body))})
+
+
+def relaying(registry, faults):
+    """A server in front of the registry, where each fault spoils one layer's download."""
+
+    def relay(request):
+        real = httpx.get(registry.url + request.path, headers={"Accept": request.headers["Accept"] or "*/*"})
+        response = Response(real.status_code, real.content, {"Content-Type": real.headers["Content-Type"]})
+        return faults.pop()(response) if faults and len(real.content) > 100_000 else response
+
+    return loopback_server(relay)
 
 
 @pytest.mark.parametrize(
@@ -36,15 +48,38 @@ def cut(response):
 def test_a_registry_that_fails_once(dsh, registry, fault, message):
     faults = [fault]
 
-    def relay(request):
-        real = httpx.get(registry.url + request.path, headers={"Accept": request.headers["Accept"] or "*/*"})
-        response = Response(real.status_code, real.content, {"Content-Type": real.headers["Content-Type"]})
-        return faults.pop()(response) if faults and len(real.content) > 100_000 else response
-
-    with loopback_server(relay) as mirror:
+    with relaying(registry, faults) as mirror:
         result = dsh.run(HELLO, "-q", env={"DSH_REGISTRY_MIRROR": mirror.url})
         assert (result.stdout, message in result.stderr, faults) == ("" if message else "hi\n", True, [])
         assert dsh.output(HELLO, env={"DSH_REGISTRY_MIRROR": mirror.url}) == "hi\n"
+
+
+@pytest.mark.parametrize("compression", ["none", "gzip", "zstd"])
+def test_a_layer_is_unpacked_as_it_arrives_and_kept_only_if_its_digest_holds(dsh, registry, compression):
+    def image(word):
+        filler = (entry(f"filler-{number}", random.Random(number).randbytes(1 << 20)) for number in range(12))
+        return build_image([tar_layer([*filler, entry("word", word)])] * 2, compression=compression)
+
+    registry.push(f"library/arriving:{compression}", image("true"))
+    forged, began = max(image("fake").blobs.values(), key=len), []
+
+    def forge(response):
+        def pieces():
+            yield (body := forged.ljust(size := len(response.body), b"\0")[:size])[:-100_000]
+            deadline = time.monotonic() + 60
+            while not began and time.monotonic() < deadline:
+                began.extend(dsh.home.glob("store/scratch/*/*/1"))
+                time.sleep(0.01)
+            yield body[-100_000:]
+
+        return response._replace(body=pieces(), headers={"Content-Length": str(len(response.body))})
+
+    script = f"container | from arriving:{compression} | file /word | contents"
+    with relaying(registry, [forge]) as mirror:
+        assert "does not match its digest" in dsh.run(script, env={"DSH_REGISTRY_MIRROR": mirror.url}).stderr
+        assert began and not [*dsh.home.glob("store/layers/*"), *dsh.home.glob("store/blobs/*")]
+        assert dsh.output(script, env={"DSH_REGISTRY_MIRROR": mirror.url}) == "true"
+    assert dsh("cache", "verify").status == 0
 
 
 def test_a_model_whose_stream_stops_halfway(dsh, scripted_model):

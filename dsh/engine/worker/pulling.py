@@ -1,15 +1,15 @@
-"""Pull an image: its layers download in parallel, and each is unpacked as soon as those below it are."""
+"""Pull an image: its layers download in parallel, and each is unpacked as it arrives, after those below it."""
 
 from __future__ import annotations
 
 import os
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from functools import partial
 
-from dsh.engine.files.blobs import BlobWriter
+from dsh.engine.files.blobs import SMALL, BlobWriter
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.files.trees import EMPTY
 from dsh.engine.registry.client import RegistryClient
@@ -19,9 +19,10 @@ from dsh.engine.requests import Image, image_key, not_pulled
 from dsh.engine.scratch import remove
 from dsh.engine.store import key_of
 from dsh.engine.wire import Channel
+from dsh.engine.worker.arriving import Arriving
 from dsh.engine.worker.unpacking import Unpacker
 from dsh.engine.worker.workshop import Workshop
-from dsh.hints import Any
+from dsh.hints import Any, NamedTuple
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
 
@@ -64,6 +65,11 @@ def unpack_layers(workshop: Workshop, descriptors: list[dict[str, Any]], channel
     return _Pull(workshop, missing, channel).layers(descriptors)
 
 
+class _Download(NamedTuple):
+    verified: Future[str]  # the blob's name in the store
+    arriving: Arriving | None = None
+
+
 class _Pull:
     def __init__(self, workshop: Workshop, download: Callable[..., None], channel: Channel) -> None:
         self._workshop, self._fetch, self._channel = workshop, download, channel
@@ -79,26 +85,51 @@ class _Pull:
             snapshot, have = Snapshot.from_data(known), have + 1
         needed = {descriptor["digest"]: descriptor for descriptor in descriptors[have:]}
         self._total = sum(descriptor["size"] for descriptor in needed.values())
-        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool, self._channel.cancellation.child() as cancellation:
-            downloads = {digest: pool.submit(self._download, each, cancellation) for digest, each in needed.items()}
+        with (
+            ExitStack() as files,
+            ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool,
+            self._channel.cancellation.child() as cancellation,
+        ):
+            downloads = {digest: self._start(each, pool, files, cancellation) for digest, each in needed.items()}
             for key, digest in zip(keys[have:], digests[have:], strict=True):
-                snapshot = self._unpack(snapshot, downloads[digest].result(), cancellation)
+                snapshot = self._unpack(snapshot, downloads[digest], cancellation)
                 workshop.store.record(key, snapshot)
         return snapshot
 
-    def _download(self, descriptor: dict[str, Any], cancellation: Cancellation) -> str:
-        def write(data: bytes) -> None:
-            writer.write(data)
-            self._count(len(data))
-
-        cancellation.check()
+    def _start(
+        self, descriptor: dict[str, Any], pool: ThreadPoolExecutor, files: ExitStack, cancellation: Cancellation
+    ) -> _Download:
         algorithm, _, digest = descriptor["digest"].partition(":")
         if algorithm == "sha256" and self._workshop.blobs.has(digest):
             self._count(descriptor["size"])
-            return str(digest)
+            return _Download(pool.submit(str, digest))
+        if algorithm != "sha256" or descriptor["size"] <= SMALL:
+            return _Download(pool.submit(self._download_whole, descriptor, cancellation))
+        arriving = files.enter_context(closing(Arriving(self._workshop.scratch.new_path())))
+        return _Download(pool.submit(self._download_into, arriving, descriptor, cancellation), arriving)
+
+    def _download_whole(self, descriptor: dict[str, Any], cancellation: Cancellation) -> str:
         with BlobWriter(self._workshop.blobs) as writer:
-            self._fetch(descriptor, write, cancellation)
+            self._download(descriptor, writer.write, cancellation)
             return writer.finish()
+
+    def _download_into(self, arriving: Arriving, descriptor: dict[str, Any], cancellation: Cancellation) -> str:
+        digest, is_sound = descriptor["digest"].partition(":")[2], False
+        try:
+            self._download(descriptor, arriving.write, cancellation)
+            self._workshop.blobs.put_large(arriving.path, digest, descriptor["size"])
+            is_sound = True
+        finally:
+            arriving.end(is_sound)
+        return str(digest)
+
+    def _download(self, descriptor: dict[str, Any], write: Callable[[bytes], None], cancellation: Cancellation) -> None:
+        def take(data: bytes) -> None:
+            write(data)
+            self._count(len(data))
+
+        cancellation.check()
+        self._fetch(descriptor, take, cancellation)
 
     def _count(self, size: int) -> None:
         with self._counting:
@@ -107,13 +138,17 @@ class _Pull:
                 self._reported = self._done
                 self._channel.send("progress", [self._done, self._total])
 
-    def _unpack(self, below: Snapshot, digest: str, cancellation: Cancellation) -> Snapshot:
+    def _unpack(self, below: Snapshot, download: _Download, cancellation: Cancellation) -> Snapshot:
         workshop = self._workshop
         os.mkdir(staging := workshop.scratch.new_path(), 0o700)
         try:
             unpacker = Unpacker(workshop.trees, below.root, staging, cancellation)
-            with workshop.blobs.open(digest) as blob:
-                root = unpacker.apply(blob)
+            verified, arriving = download
+            try:
+                with arriving.open() if arriving else workshop.blobs.open(verified.result()) as blob:
+                    root = unpacker.apply(blob)
+            finally:  # nothing is kept before the digest holds, and a bad download explains a bad archive
+                verified.result()
             writer = workshop.layers.writer(cancellation)
             writer.staged = unpacker.staged
             stack = workshop.layers.stack(Snapshot(root, below.base), writer)
