@@ -8,7 +8,7 @@ import time
 import httpx
 import pytest
 
-from dsh.cli.assembly import CATALOG
+from dsh.cli.opening import CATALOG
 from dsh.schema.errors import DshError
 from dsh.schema.registry import Registry
 from dsh.shell.denv.document import read_document

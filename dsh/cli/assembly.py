@@ -1,4 +1,4 @@
-"""Put a session and a shell together."""
+"""Give a session its display and its shell."""
 
 from __future__ import annotations
 
@@ -7,20 +7,15 @@ import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-import dsh.agent.builtins  # they declare themselves
-import dsh.objects
+import dsh.agent.builtins  # noqa: F401 - they declare themselves
 from dsh.cli.options import CommandLine
-from dsh.cli.settings import read_settings, starting_folder
 from dsh.hints import TYPE_CHECKING, BinaryIO, cast
 from dsh.schema.context import Context, Session
 from dsh.schema.errors import UsageError
-from dsh.schema.registry import Registry
 from dsh.schema.values import TextStream, Value
-from dsh.shell.denv.location import project_folder
 from dsh.shell.shell import Shell
 from dsh.shell.state import Sources
 from dsh.shell.variables import is_name
-from dsh.traces.export import Export
 from dsh.traces.recorder import Recorder
 from dsh.ui.display import STDERR, STDOUT, Display, DisplayStream
 from dsh.ui.progress import LiveProgress, PlainProgress, show_notice
@@ -28,25 +23,6 @@ from dsh.ui.progress import LiveProgress, PlainProgress, show_notice
 if TYPE_CHECKING:
     from dsh.agent.session import PromptSession
     from dsh.ui.repl import Repl
-
-CATALOG = (
-    *dsh.objects.CATALOG,
-    "dsh.shell.denv.functions",
-    "dsh.agent.state",
-    "dsh.agent.functions",
-    "dsh.modules.functions",
-)
-
-
-def open_context(command_line: CommandLine) -> Context:
-    environ = dict(os.environ)
-    home = environ.get("DSH_HOME") and os.path.abspath(environ["DSH_HOME"])
-    cwd = starting_folder(command_line)
-    settings = read_settings(command_line, environ, home or "", project_folder(cwd))
-    session = Session(Registry(CATALOG), settings, environ)
-    for tracer in (Recorder, Export):  # first, so that they close last
-        session.part(tracer)
-    return Context(session, cwd)
 
 
 def binding_sources(ctx: Context, command_line: CommandLine) -> Sources:

@@ -36,7 +36,7 @@ def main(words: Sequence[str]) -> int:
         if command_line.has("help") or command_line.has("version"):
             print(usage() if command_line.has("help") else f"dsh {dsh.__version__}\n", end="")
             return 0
-        from dsh.cli.assembly import open_context
+        from dsh.cli.opening import open_context
 
         ctx = open_context(command_line)
         with closing(ctx.session):
@@ -69,7 +69,7 @@ def _run_subcommand(ctx: Context, command_line: CommandLine) -> int:
 
 
 def _run_shell(ctx: Context, command_line: CommandLine) -> int:
-    from dsh.cli.assembly import LazyAgent, attach_display, open_shell
+    from dsh.engine.head_start import HeadStart
     from dsh.syntax.source import Source
 
     arguments, source = command_line.arguments, None
@@ -83,6 +83,10 @@ def _run_shell(ctx: Context, command_line: CommandLine) -> int:
 
     ctx.events.begin_run(f"dsh {source.name}" if source else "dsh")
     ctx.session.owns_process = True
+    if source is not None:
+        ctx.session.part(HeadStart)
+    from dsh.cli.assembly import LazyAgent, attach_display, open_shell
+
     display = attach_display(ctx.session, command_line)
     agent = LazyAgent(display, command_line.has("json"))
     shell = open_shell(ctx, command_line, display, arguments, source is None, agent)

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import dsh
-from dsh.cli.assembly import CATALOG
+import dsh.agent.builtins
+from dsh.cli.opening import CATALOG
 from dsh.cli.options import usage
 from dsh.schema.registry import Registry
 from dsh.schema.values import ROOT

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
+from dsh.cli.folders import Folders
 from dsh.cli.options import CommandLine
 from dsh.schema.context import Settings
 from dsh.schema.errors import DshError, UsageError
@@ -20,21 +21,12 @@ def starting_folder(command_line: CommandLine) -> str:
         raise UsageError(f"cannot start in {place}: {error.strerror}", "Name another folder with -C.") from None
 
 
-def read_settings(command_line: CommandLine, environ: Mapping[str, str], home: str, project: str) -> Settings:
-    """`home` is DSH_HOME as a full path, or empty."""
-    if home:
-        data, cache, state, config = (home, *(os.path.join(home, name) for name in ("cache", "state", "config")))
-    else:
-        from platformdirs import PlatformDirs
-
-        folders = PlatformDirs("dsh", appauthor=False)
-        data, cache = folders.user_data_dir, folders.user_cache_dir
-        state, config = folders.user_state_dir, folders.user_config_dir
+def read_settings(command_line: CommandLine, environ: Mapping[str, str], folders: Folders, project: str) -> Settings:
     return Settings(
-        store_dir=os.path.join(data, "store"),
-        cache_dir=cache,
-        state_dir=state,
-        config_dir=config,
+        store_dir=os.path.join(folders.data, "store"),
+        cache_dir=folders.cache,
+        state_dir=folders.state,
+        config_dir=folders.config,
         project=project,
         no_cache=command_line.has("no-cache"),
         pull=command_line.last("pull", "missing"),

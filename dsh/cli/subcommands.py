@@ -17,6 +17,7 @@ def cache(ctx: Context, command_line: CommandLine) -> int:
 
 
 def check(ctx: Context, command_line: CommandLine) -> int:
+    import dsh.agent.builtins  # noqa: F401 - they declare themselves
     from dsh.cli.main import read_script
     from dsh.shell.check import check as find_errors
     from dsh.shell.modules import enter_module

@@ -14,6 +14,7 @@ from dsh.engine.caretaker import Caretaker
 from dsh.engine.files.blobs import Blobs
 from dsh.engine.files.entries import HOST, Entry, Snapshot
 from dsh.engine.files.trees import Trees
+from dsh.engine.head_start import HeadStart
 from dsh.engine.ids import expected_mapping
 from dsh.engine.output_log import OutputLog
 from dsh.engine.registry import platforms
@@ -379,12 +380,15 @@ class Engine:
                 self._worker.close()
                 self._worker = None
             if self._worker is None:
-                from dsh.engine.connection import LocalWorker
+                from dsh.engine.connection import LocalWorker, WaitingWorker
 
-                handlers = {"credentials": self._credentials}
+                session, runtime = self._session, self.runtime
                 with self._store.gate():
                     self._store.lease.open()  # it must outlive the worker
-                self._worker = LocalWorker(self._store, self.runtime, self._session, handlers)
+                ahead = session.part(HeadStart).take() if session.has_part(HeadStart) else None
+                waiting = ahead or WaitingWorker(session, self._store)
+                waiting.engage(runtime, self._store.lease.name, session.environ)
+                self._worker = LocalWorker(waiting, {"credentials": self._credentials})
             return self._worker.peer
 
     def _credentials(self, registry: str, channel: Channel) -> object:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import gc
+import json
 import os
 import signal
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 
 import dsh
 from dsh.engine.store import Store
@@ -15,29 +17,48 @@ from dsh.engine.wire import Handler, Peer
 from dsh.schema.context import Session
 from dsh.schema.errors import DshError
 
-_BOOT = "import sys; sys.path[:] = sys.argv[4:]; from dsh.engine.worker.main import main; main(*sys.argv[1:4])"
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from dsh.engine.worker.main import main; main(sys.argv[1])"
 
 
-class LocalWorker:
-    def __init__(self, store: Store, runtime: str, session: Session, handlers: Mapping[str, Handler]) -> None:
+def can_fork(session: Session) -> bool:
+    """A fork has most of its modules already, which saves a third of a short run. Threads make one unsafe."""
+    return session.owns_process and threading.active_count() == 1 and sys.getfilesystemencoding() == "utf-8"
+
+
+class WaitingWorker:
+    """It gets its launcher ready, and touches the store only once it has been engaged."""
+
+    def __init__(self, session: Session, store: Store | None = None) -> None:
         if sys.platform != "linux":
             raise DshError("containers need Linux", "Install Docker or Podman, or use `--engine ssh://HOST`.")
-        their_reading, our_writing = os.pipe()
-        our_reading, their_writing = os.pipe()
-        paths = _import_paths()
-        arguments, streams = (store.root, runtime, store.lease.name), (their_reading, their_writing)
-        # A fork has most of its modules already, which saves a third of a short run. Threads make one unsafe.
-        can_fork = session.owns_process and threading.active_count() == 1 and sys.getfilesystemencoding() == "utf-8"
+        their_reading, self.writing = os.pipe()
+        self.reading, their_writing = os.pipe()
+        start = [session.settings.store_dir], (their_reading, their_writing), session.environ, _import_paths()
         try:
-            if can_fork:
-                with store.disconnected():
-                    self._pid = os.fork() or _become_worker(arguments, streams, session.environ, paths)
+            if can_fork(session):
+                with store.disconnected() if store else nullcontext():
+                    self.pid = os.fork() or _become_worker(*start)
             else:
-                self._pid = _spawn_worker(arguments, streams, session.environ, paths)
+                self.pid = _spawn_worker(*start)
         finally:
             os.close(their_reading)
             os.close(their_writing)
-        self.peer = Peer(our_reading, our_writing, handlers, first_number=1)
+
+    def engage(self, runtime: str, lease: str, environ: Mapping[str, str]) -> None:
+        terms = json.dumps([runtime, lease, dict(environ)]).encode()
+        with suppress(BrokenPipeError), open(self.writing, "wb", closefd=False) as pipe:  # a call tells of its loss
+            pipe.write(len(terms).to_bytes(4) + terms)
+
+    def dismiss(self) -> None:
+        os.close(self.writing)
+        os.close(self.reading)
+        os.waitpid(self.pid, 0)
+
+
+class LocalWorker:
+    def __init__(self, waiting: WaitingWorker, handlers: Mapping[str, Handler]) -> None:
+        self._pid = waiting.pid
+        self.peer = Peer(waiting.reading, waiting.writing, handlers, first_number=1)
         threading.Thread(target=self.peer.serve, daemon=True).start()
 
     def close(self) -> None:

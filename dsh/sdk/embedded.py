@@ -13,7 +13,8 @@ _connecting = threading.Lock()
 
 
 def connect() -> None:
-    from dsh.cli.assembly import attach_display, open_context
+    from dsh.cli.assembly import attach_display
+    from dsh.cli.opening import open_context
     from dsh.cli.options import CommandLine
     from dsh.modules.bridge import Bridge
     from dsh.modules.loading import Modules

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from dsh.cli.assembly import CATALOG
+from dsh.cli.opening import CATALOG
 from dsh.schema.declare import Function, Parameter, TypeInfo
 from dsh.schema.registry import Registry
 from dsh.schema.values import ROOT, element_type

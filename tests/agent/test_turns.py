@@ -7,7 +7,7 @@ import time
 import pytest
 
 from dsh.agent.session import PromptSession
-from dsh.cli.assembly import CATALOG
+from dsh.cli.opening import CATALOG
 from dsh.schema.context import Context, Session, Settings
 from dsh.schema.errors import DshError
 from dsh.schema.registry import Registry

@@ -1,7 +1,11 @@
 import json
+import os
 import subprocess
 
 import pytest
+from platformdirs import PlatformDirs
+
+from dsh.cli.folders import Folders, own_folders
 
 
 def test_a_script_comes_from_text_a_file_or_standard_input(dsh):
@@ -82,12 +86,30 @@ def test_a_closed_pipe_ends_dsh_quietly(dsh):
 
 def test_a_cached_run_imports_nothing_heavy(dsh):
     dsh.write("s.dsh", "container | from alpine | with-exec echo hi | stdout")
+    assert dsh("s.dsh").stdout == dsh("s.dsh").stdout  # after the first, the second starts a worker ahead
+    del dsh.env["DSH_HOME"]
+    (dsh.root / "home/.local/share").mkdir(parents=True)
+    (dsh.root / "home/.local/share/dsh").symlink_to(dsh.home)
     dsh("s.dsh")
     environment = {**dsh.env, "PYTHONPROFILEIMPORTTIME": "1"}
     done = subprocess.run(dsh.command("-q", "s.dsh"), cwd=dsh.folder, env=environment, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.stdout == "hi\n"
-    assert not imported & {"lark", "inspect", "httpx", "rich", "prompt_toolkit", "dsh.engine.connection"}
+    assert not imported & {"lark", "inspect", "httpx", "rich", "prompt_toolkit", "pathlib", "dsh.engine.connection"}
+
+
+@pytest.mark.parametrize("home", ["/home/a", "/home/a/", "/", "relative", ""])
+@pytest.mark.parametrize("base", [None, "", " ", "/x", "/x/", " /x ", "relative"])
+def test_the_folders_are_those_that_platformdirs_chooses(monkeypatch, home, base):
+    monkeypatch.setattr(os, "environ", {"HOME": home})
+    for kind in () if base is None else ("DATA", "STATE"):
+        os.environ[f"XDG_{kind}_HOME"] = base
+    theirs = PlatformDirs("dsh", appauthor=False)
+    assert own_folders(os.environ) == tuple(getattr(theirs, f"user_{kind}_dir") for kind in Folders._fields)
+
+
+def test_check_knows_the_agents_builtins(dsh):
+    assert dsh("check", dsh.write("s.dsh", ".diff; .apply")) == ("", "", 0)
 
 
 def test_errtrace_runs_the_trap_inside_functions(dsh):

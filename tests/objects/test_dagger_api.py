@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh.cli.assembly import CATALOG
+from dsh.cli.opening import CATALOG
 from dsh.schema.convert import read_scalar
 from dsh.schema.registry import Registry
 from dsh.schema.values import ROOT

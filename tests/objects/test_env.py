@@ -1,6 +1,6 @@
 import pytest
 
-from dsh.cli.assembly import CATALOG
+from dsh.cli.opening import CATALOG
 from dsh.schema.declare import shell_name
 from dsh.schema.registry import Registry
 

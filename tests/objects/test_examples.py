@@ -2,7 +2,7 @@
 
 import pytest
 
-from dsh.cli.assembly import CATALOG
+from dsh.cli.opening import CATALOG
 from dsh.schema.effects import INTERACT
 from dsh.schema.registry import Registry
 from dsh.schema.values import ROOT

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh.cli.assembly import CATALOG
+from dsh.cli.opening import CATALOG
 from dsh.schema.context import Context, Session, Settings
 from dsh.schema.registry import Registry
 from dsh.shell.shell import Shell

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -14,6 +15,7 @@ from dsh.hints import TYPE_CHECKING, Any
 from dsh.schema.errors import DshError
 
 if TYPE_CHECKING:
+    from dsh.engine.ids import IdMapping
     from dsh.engine.wire import Channel
     from dsh.engine.worker.workshop import Workshop
 
@@ -41,7 +43,8 @@ _JOBS = {
 }
 
 
-def main(store_root: str, runtime: str, lease: str) -> None:
+def main(store_root: str, runtime: str = "", lease: str = "") -> None:
+    """Without a lease, it waits to be engaged."""
     os.closerange(3, 2**31 - 1)
     reading, writing = os.dup(0), os.dup(1)
     for number in (0, 1):
@@ -49,25 +52,49 @@ def main(store_root: str, runtime: str, lease: str) -> None:
     os.chdir("/")
     os.umask(0o022)
     sys.setrecursionlimit(20_000)  # directories nest up to 2,048 deep
-    workshop = _open_workshop(os.path.realpath(store_root), runtime, lease)
+    store_root = os.path.realpath(store_root)
+    started = _start_launcher(store_root)
 
+    import dsh.engine.worker.commands  # noqa: F401 - while the launcher starts
     from dsh.engine.wire import Peer
 
-    Peer(reading, writing, {name: _handler(workshop, job) for name, job in _JOBS.items()}, first_number=2).serve()
-    if not isinstance(workshop, DshError):
-        workshop.close()
+    if terms := (runtime, lease) if lease else _wait_to_be_engaged(reading):
+        workshop = started if isinstance(started, DshError) else _open_workshop(store_root, *started, *terms)
+        Peer(reading, writing, {name: _handler(workshop, job) for name, job in _JOBS.items()}, first_number=2).serve()
+        if not isinstance(workshop, DshError):
+            workshop.close()
+    elif not isinstance(started, DshError):
+        started[1].close()
     os._exit(0)
 
 
-def _open_workshop(store_root: str, runtime: str, lease: str) -> Workshop | DshError:
+def _wait_to_be_engaged(reading: int) -> tuple[str, str] | None:
+    """The runtime and the lease. The environment comes with them, since bindings may have changed it."""
+    size, terms = int.from_bytes(os.read(reading, 4)), b""
+    while len(terms) < size and (more := os.read(reading, size - len(terms))):
+        terms += more
+    if not size or len(terms) < size:
+        return None
+    runtime, lease, environ = json.loads(terms)
+    if environ != os.environ:
+        os.environ.clear()
+        os.environ.update(environ)
+    return runtime, lease
+
+
+def _start_launcher(store_root: str) -> tuple[IdMapping, Launcher] | DshError:
     try:
         linux.prctl(linux.SET_NAME, b"dsh-worker")
-        ids = assume_root()
-        launcher = Launcher(store_root)
+        return assume_root(), Launcher(store_root)
     except (OSError, KeyError) as error:
         cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else f"{error} is not supported"
         return DshError(f"containers cannot start on this machine ({cause})", "`dsh doctor` says how to mend it.")
-    from dsh.engine.worker.workshop import Workshop  # while the launcher starts
+
+
+def _open_workshop(
+    store_root: str, ids: IdMapping, launcher: Launcher, runtime: str, lease: str
+) -> Workshop | DshError:
+    from dsh.engine.worker.workshop import Workshop
 
     try:
         return Workshop(store_root, ids, launcher, runtime, lease)
