@@ -6,6 +6,7 @@ DshError            status 1
   Evaporated        results went with a worker, and the evaluator makes them again
   Refused           the caller may not have this effect
   Cancelled         status 130
+    HandedOver      status 148: the command goes on as a Terminal
 """
 
 from __future__ import annotations
@@ -60,6 +61,13 @@ class Cancelled(DshError):
 
     def __init__(self, message: str = "interrupted", hint: str = "", *, detail: str = "", status: int = 130) -> None:
         super().__init__(message, hint, detail=detail, status=status)
+
+
+class HandedOver(Cancelled):
+    status = 148  # a shell's status after Ctrl-Z
+
+    def __init__(self) -> None:
+        super().__init__("suspended", status=self.status)
 
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:

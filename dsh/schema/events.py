@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from dsh.hints import Any, NamedTuple
-from dsh.schema.errors import Cancelled, DshError
+from dsh.schema.errors import Cancelled, DshError, HandedOver
 from dsh.schema.masking import Masker, StreamMasker
+
+_RUN_OUTCOMES = {0: "done", Cancelled.status: "cancelled", HandedOver.status: "handed over"}
 
 
 class Event(NamedTuple):
@@ -37,7 +39,7 @@ class Activity:
         self.parent: Activity | None = within if within is None or within.shown else within.parent
         self.started, self.started_ns = time.monotonic(), time.time_ns()
         self.ended: float | None = None
-        self.outcome = "running"  # then done, cached, failed or cancelled
+        self.outcome = "running"  # then done, cached, failed, cancelled or handed over
         self.cached = False
         self.done_bytes = self.total_bytes = 0
         self.error = self.error_detail = self.error_type = ""
@@ -69,6 +71,8 @@ class Activity:
             self._events.publish(Event("progress", self))
 
     def fail(self, error: BaseException) -> None:
+        if isinstance(error, HandedOver):
+            return self.end("handed over")
         mask, self.error_type = self._events.masker.mask, type(error).__name__
         self.error = mask(error.message if isinstance(error, DshError) else str(error))
         self.error_detail = mask(error.detail) if isinstance(error, DshError) else ""
@@ -131,7 +135,7 @@ class Events:
             root, self.root = self.root, None
         if root is not None:
             root.attributes["process.exit.code"] = status
-            root.end("cancelled" if status == Cancelled.status else "failed" if status else "done")
+            root.end(_RUN_OUTCOMES.get(status, "failed"))
         self._next_root = None
 
     def start(self, title: str, kind: str, parent: Activity | None) -> Activity:

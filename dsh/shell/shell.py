@@ -9,7 +9,7 @@ from contextlib import suppress
 from dsh.hints import BinaryIO
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.context import Agent, Context
-from dsh.schema.errors import Cancelled, DshError
+from dsh.schema.errors import Cancelled, DshError, HandedOver
 from dsh.schema.values import STRING, TextStream, Value, type_of
 from dsh.shell.control import Exit, Leave
 from dsh.shell.denv.document import TEXT
@@ -26,7 +26,6 @@ from dsh.syntax.source import Source
 # Room for the deepest nesting and recursion that a script may have.
 _RECURSION_LIMIT = 10_000
 _SIGNAL_TRAPS = {129: "HUP", 130: "INT", 143: "TERM"}
-_SUSPENDED = 148  # Ctrl-Z, which the prompt reports
 _NOT_INHERITED = ("_", "IFS")
 
 
@@ -272,7 +271,7 @@ class Shell:
             original, self._cancellation = self._cancellation, Cancellation()
             self._attempt(run_trap, trapping=False)
             self._cancellation = original
-        elif error.status != _SUSPENDED:
+        elif error.status != HandedOver.status:  # which the prompt reports
             self.report(error)
 
     def _export(self, name: str, text: str | None) -> None:

@@ -17,8 +17,8 @@ from dsh.schema.values import decode, encode
 from dsh.traces.recorder import Recorder
 from dsh.traces.stored import Span, Trace
 
-_MARKS = {"done": "✔", "cached": "✔", "failed": "✘", "cancelled": "✘", "running": "…"}
-_COLOURS = {"done": "32", "cached": "2", "failed": "31", "cancelled": "33", "running": "36"}
+_MARKS = {"done": "✔", "cached": "✔", "failed": "✘", "cancelled": "✘", "handed over": "→", "running": "…"}
+_COLOURS = {"done": "32", "cached": "2", "failed": "31", "cancelled": "33", "handed over": "36", "running": "36"}
 _FAILURE_LINES, _LOG_LINES = 5, 40
 _DEEPEST = 12
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

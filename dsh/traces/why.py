@@ -65,6 +65,8 @@ def _reasons(trees: Trees, trace: Trace, number: int, earlier: list[Trace]) -> l
             reasons += [f"step {makers[now.content]}{', '.join(files)}"] if files and now.content in makers else files
     if reasons:
         return reasons
+    if before.outcome == "handed over":
+        return ["it was left running last time, and only success is cached"]
     if before.outcome not in ("done", "cached"):
         return ["it did not succeed last time, and only success is cached"]
     return [new.get("otherwise") or "its inputs are the same, but its result was no longer in the store"]

@@ -18,7 +18,13 @@ _FRAME_SECONDS = 0.1
 _NOTICEABLE_SECONDS = 0.05
 _DEEPEST = 6
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_MARKS = {"done": ("✔", "32"), "cached": ("✔", "2"), "failed": ("✘", "31"), "cancelled": ("✘", "33")}
+_MARKS = {
+    "done": ("✔", "32"),
+    "cached": ("✔", "2"),
+    "failed": ("✘", "31"),
+    "cancelled": ("✘", "33"),
+    "handed over": ("→", "36"),
+}
 
 
 def show_notice(display: Display, event: Event, notes_too: bool) -> None:
@@ -130,10 +136,14 @@ class LiveProgress:
         self._recent.clear()
         failed, cached = "failed" in outcomes or "cancelled" in outcomes, outcomes.count("cached")
         summary = f"{len(outcomes)} step{'s' * (len(outcomes) > 1)}" + (f", {cached} cached" if cached else "")
+        left = outcomes.count("handed over")
+        summary += f", {left} handed over" if left else ""
         failures, self._failed = self._failed[-_RECENT_STEPS:], []
         width, seconds = self._display.size()[1], last.ended - self._since
         if failed or cached or seconds >= _NOTICEABLE_SECONDS:
-            self._display.say(self._display.styled(f"{'✘' if failed else '✔'} {summary}, {seconds:.2f}s", "2"))
+            self._display.say(
+                self._display.styled(f"{'✘' if failed else '→' if left else '✔'} {summary}, {seconds:.2f}s", "2")
+            )
         for activity, depth in _as_tree(failures):
             self._display.say(self._line(activity, depth + 1, width))
 

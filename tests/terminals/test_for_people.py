@@ -42,6 +42,9 @@ def test_ctrl_z_turns_a_command_into_a_handle(dsh):
         screen.expect("│ 42")
         screen.type("\x1a")
         screen.expect("goes on as $_")
+        screen.enter(".trace")
+        screen.expect("→ with-exec")
+        assert "1 handed over" in screen.text and "✘" not in screen.text
         screen.enter('t=$_; .echo "[$($t | status)] [$($t | read)] [$($t | snapshot | file /f | contents)]"')
         screen.expect_line("[running] [42] [42]")
         screen.enter(".echo [$($t | close | exit-code)]")
@@ -55,3 +58,8 @@ def test_keep_returns_what_was_changed(dsh):
         screen.type("echo $((6 * 7)) > /f; exit\r")
         screen.enter('.echo "[$($c | file /f | contents)]"')
         screen.expect_line("[42]")
+
+
+def test_a_streamed_step_is_not_shown_as_cancelled(dsh):
+    progress = dsh.run(f"{ALPINE} | with-exec sleep 600 | stream | size", "--progress", "plain").stderr
+    assert "handed over" in progress and "cancelled" not in progress

@@ -12,11 +12,10 @@ from dsh.objects.container.state import Container
 from dsh.objects.terminal.live import LiveTerminal, Terminal, Terminals
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.context import Context
-from dsh.schema.errors import Cancelled
+from dsh.schema.errors import Cancelled, HandedOver
 from dsh.schema.records import Record
 from dsh.syntax.quoting import quote
 
-SUSPENDED = 148  # a shell's status after Ctrl-Z
 _STOP_SECONDS = 10
 
 
@@ -54,7 +53,7 @@ class Handover:
             raise
         if not live.ended or not self._seconds:
             self._let_go(ctx, live, step, run)
-            raise Cancelled("suspended", status=SUSPENDED)
+            raise HandedOver()
         if live.outcome is None:
             raise live.failure or Cancelled()
         if ctx.activity is not None:
