@@ -250,3 +250,16 @@ def test_nothing_outlives_the_shell(dsh, ending):
 
 def test_the_screen_shows_what_was_just_typed(answers):
     assert answers(f"t=$({ALPINE} | spawn cat); a=$($t | wait); $t | send-line hello | screen") == ["hello\nhello"]
+
+
+def test_a_block_that_ends_at_the_first_prompt_answers_without_it(answers):
+    assert answers(f"{DEBIAN} | spawn python3 -q | ask $'for n in 1, 2:\\n    n\\n'") == ["1\n2\n"]
+
+
+def test_escape_arrives_apart_from_the_next_key_and_keys_have_their_usual_spellings(answers):
+    program = "import os, tty; tty.setraw(0); print([os.read(0, 99) for _ in range(3)])"
+    (printed,) = answers(f"""
+    t=$({DEBIAN} | spawn python3 -c '{program}'); ready=$($t | wait --input)
+    $t | keys a escape Esc C-c Ctrl+D ^E M-x ^ + | wait --exit
+    """)
+    assert printed.strip() == str([b"a\x1b", b"\x1b", b"\x03\x04\x05\x1bx^+"])

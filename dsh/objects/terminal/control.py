@@ -7,8 +7,8 @@ from dsh.objects.container import configuration
 from dsh.objects.container.requests import after, live_request
 from dsh.objects.container.state import Container
 from dsh.objects.stream.arguments import compiled, seconds, within
-from dsh.objects.terminal.keys import key_bytes
-from dsh.objects.terminal.live import LiveTerminal, Nudging, Terminal, Terminals
+from dsh.objects.terminal.keys import ESCAPE, key_bytes
+from dsh.objects.terminal.live import EXITED, RUNNING, LiveTerminal, Nudging, Terminal, Terminals
 from dsh.objects.terminal.queries import APPLICATION_CURSOR
 from dsh.schema.context import Context
 from dsh.schema.declare import function
@@ -21,6 +21,7 @@ PARAMETERS = configuration.PARAMETERS | {"rows": "The screen's height.", "cols":
 SPAWN = "container | from alpine | spawn"
 _MOST_ROWS, _MOST_COLUMNS = 500, 1000
 _WAYS_OUT = (b"\x03", b"\x04")  # Ctrl-C and Ctrl-D
+_TAKING_SECONDS, _ESCAPE_SECONDS = 2.0, 0.15
 
 
 @function(
@@ -117,8 +118,21 @@ def keys(self: Terminal, ctx: Context, names: list[str]) -> Terminal:
     names: Such as enter, tab, escape, up, page-down, f5, ctrl-c, alt-x, or one character.
     """
     application_cursor = APPLICATION_CURSOR in self.live.modes
-    type_into(ctx, self.live, b"".join(key_bytes(name, application_cursor) for name in names))
+    pressed = [key_bytes(name, application_cursor) for name in names]
+    while ESCAPE in pressed:
+        count = pressed.index(ESCAPE) + 1
+        type_into(ctx, self.live, b"".join(pressed[:count]))
+        _pause_after_escape(ctx, self.live)
+        del pressed[:count]
+    if pressed:
+        type_into(ctx, self.live, b"".join(pressed))
     return self
+
+
+def _pause_after_escape(ctx: Context, live: LiveTerminal) -> None:
+    """Only a pause tells a program such as vi that Escape was a key, and not the start of another's code."""
+    live.wait_until(lambda: live.status != RUNNING, ctx.cancellation, _TAKING_SECONDS)
+    live.wait_until(lambda: live.status == EXITED, ctx.cancellation, _ESCAPE_SECONDS)
 
 
 @function(example=f"{SPAWN} sh | resize 30 100 | ask 'stty size'", output="30 100", live=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from dsh.schema.errors import DshError, nearest
 
 _PLAIN = {"enter": "\r", "tab": "\t", "space": " ", "escape": "\x1b", "backspace": "\x7f"}
@@ -12,12 +14,14 @@ _NUMBERED |= {f"f{key}": code for key, code in enumerate((15, 17, 18, 19, 20, 21
 _ALIASES = {"esc": "escape", "return": "enter", "pageup": "page-up", "pagedown": "page-down", "del": "delete"}
 _SHIFT, _ALT, _CTRL = 1, 2, 4
 _MODIFIERS = {"shift": _SHIFT, "alt": _ALT, "ctrl": _CTRL}
+_MODIFIERS |= {"s": _SHIFT, "m": _ALT, "meta": _ALT, "c": _CTRL, "control": _CTRL}  # as tmux and emacs have them
+ESCAPE = b"\x1b"
 
 
 def key_bytes(name: str, application_cursor: bool) -> bytes:
-    key, held = name, 0
-    while (parts := key.partition("-"))[0].lower() in _MODIFIERS and parts[2]:
-        held, key = held | _MODIFIERS[parts[0].lower()], parts[2]
+    key, held = re.sub(r"^\^(?=.$)", "ctrl-", name), 0
+    while (parts := re.fullmatch(r"(?s)(\w+)[-+](.+)", key)) and parts[1].lower() in _MODIFIERS:
+        held, key = held | _MODIFIERS[parts[1].lower()], parts[2]
     if len(key) > 1:
         key = _ALIASES.get(key.lower(), key.lower())
     if letter := _CURSOR.get(key) or _FIRST_FUNCTIONS.get(key):
@@ -36,7 +40,7 @@ def key_bytes(name: str, application_cursor: bool) -> bytes:
         character = chr(ord(character.upper()) & 0x1F)
     elif held & _SHIFT:
         character = character.upper()
-    return b"\x1b" * bool(held & _ALT) + character.encode(errors="surrogateescape")
+    return ESCAPE * bool(held & _ALT) + character.encode(errors="surrogateescape")
 
 
 _CONTROLLABLE = " @ABCDEFGHIJKLMNOPQRSTUVWXYZ[\\]^_"

@@ -99,7 +99,7 @@ def ask(self: Terminal, ctx: Context, line: str, *, timeout: str = PATIENCE) -> 
         return live.wait_until(lambda: live.status != RUNNING, ctx.cancellation, deadline - time.monotonic())
 
     answers: list[str] = []
-    note = ""
+    note = first_prompt = ""
     with _turn(ctx, live):
         lines = line.split("\n")
         for index, text in enumerate(lines):
@@ -110,9 +110,10 @@ def ask(self: Terminal, ctx: Context, line: str, *, timeout: str = PATIENCE) -> 
                 note = f"{_exit_note(live)} before line {index + 1}"
                 break
             question = _Question(live, text)
+            first_prompt = first_prompt if index else question.prompt
             type_into(ctx, live, encode(text) + b"\r")
             answered = settles()
-            answers.append(question.answer(keep_new_prompt=index == len(lines) - 1))
+            answers.append(question.answer(first_prompt, keep_new_prompt=index == len(lines) - 1))
             if not answered:
                 untyped = f", so line {index + 2} was not typed" if index < len(lines) - 1 else ""
                 note = f"timed out after {patience:g} s; it is still running{untyped}"
@@ -138,9 +139,9 @@ class _Question:
         self._live, self._line = live, line
         self._start, self._echoed = live.size, not live.asks_password
         self._prompt_start = line_start(live.log, self._start)
-        self._prompt = clean(live.log.read(self._prompt_start, self._start))
+        self.prompt = clean(live.log.read(self._prompt_start, self._start))
 
-    def answer(self, keep_new_prompt: bool) -> str:
+    def answer(self, first_prompt: str, keep_new_prompt: bool) -> str:
         live = self._live
         waiting, end = live.status == WAITING, _end_of(live)
         text = live.text(self._after_echo(end), end)
@@ -149,12 +150,12 @@ class _Question:
                 live.passed_over = bounded(live.passed_over + live.text(live.read_offset, self._prompt_start))
             live.mark_read(end)
         last_line = text.rpartition("\n")[2]
-        if waiting and last_line and not keep_new_prompt:
+        if waiting and last_line and (last_line == first_prompt or not keep_new_prompt):
             return text.removesuffix(last_line)
         # The old prompt may follow output that ended in no newline.
-        if waiting and last_line and self._prompt.endswith(last_line):
+        if waiting and last_line and self.prompt.endswith(last_line):
             return text.removesuffix(last_line)
-        return text.removesuffix(self._prompt) if waiting else text
+        return text.removesuffix(self.prompt) if waiting else text
 
     def _after_echo(self, end: int) -> int:
         """A line editor wraps and redraws a long line, so the echo is the line with a few characters more."""
@@ -169,7 +170,7 @@ class _Question:
                 return self._start + newline.end()
         first = data.partition(b"\n")[0]
         shown = clean(log.read(self._prompt_start, self._start) + first)
-        redrawn = self._echoed and shown.split() == (self._prompt + self._live.masked(self._line)).split()
+        redrawn = self._echoed and shown.split() == (self.prompt + self._live.masked(self._line)).split()
         return min(end, self._start + len(first) + 1) if redrawn else self._start
 
 
