@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 
-from dsh.schema.declare import Parameter, shell_name
+from dsh.schema.declare import Function, Parameter, shell_name
 from dsh.schema.errors import DshError
 from dsh.schema.records import Record, flatten, walk
 from dsh.schema.values import ANY, BOOLEAN, INT, STRING, Revealed, Value, scalar_text, type_of
@@ -24,8 +24,8 @@ class Style:
     def name_of(self, record: Record) -> str | None:
         return None
 
-    def arguments(self, record: Record) -> Mapping[str, Value]:
-        return record.arguments
+    def call(self, record: Record) -> tuple[Function, Mapping[str, Value]]:
+        return record.function, record.arguments
 
     def text(self, text: str, record: Record) -> str:
         return quote(text)
@@ -56,7 +56,7 @@ def stage_text(record: Record, style: Style = _PLAIN, word_for: Callable[[Record
             text = "file://" + portable_path(text.removeprefix("file://"), style.base)
         return style.text(text, record)
 
-    function, arguments = record.function, style.arguments(record)
+    function, arguments = style.call(record)
     flags: list[str] = []
     positionals: list[str] = []
     needs_end_of_flags, in_order = False, True

@@ -248,3 +248,11 @@ def test_a_secret_kept_across_cd_is_still_its_own_projects(dsh):
     .echo $($kept | plaintext) $($printed | plaintext) $(secret env://T | plaintext)
     """
     assert dsh.output(script, "--trust", "-C", "a") == "secret-of-a secret-of-a! secret-of-b\n"
+
+
+def test_env_names_arrays_and_lists_before_they_are_built(dsh):
+    dsh.write(".denv", "A=(a b)\nL=$(list a b)\n")
+    assert [line.split()[:2] for line in dsh.output(".env", "--trust").splitlines()[1:]] == [
+        ["A", "array"],
+        ["L", "list"],
+    ]

@@ -194,3 +194,17 @@ def test_the_agent_needs_the_hosts_network(dsh, scripted_model, server, app, fun
     dsh.output("> fetch it", env=scripted_model.environment)
     assert "--allow host-network" in scripted_model.tool_results[0]
     assert server.requests == []
+
+
+def test_save_pin_fixes_every_kind_of_ref_to_its_commit(dsh, server, app):
+    first, last = app.git("rev-parse", "stable"), app.git("rev-parse", "HEAD")
+    dsh.output(f"r=$(git {server.url}/app); old=$($r | head); .save")
+    dsh.output(f"""
+    a=$($r | branch stable); b=$($r | tag v1.9.0 | tree); c=$($r | commit {first[:10]}); v=$($r | latest-version)
+    d=$(directory | with-directory / {server.url}/app#stable:src); .save --pin
+    """)
+    saved = (dsh.folder / ".denv").read_text()
+    assert (saved.count(f"commit {first}"), saved.count(f"commit {last}")) == (4, 2)
+    app.commit({"README": "four\n"}).git("branch", "-f", "stable")
+    assert dsh.output("$old | tree | file README | contents; $b | file README | contents") == "three\none\n"
+    assert "nothing new" in dsh.run(".save --pin").stderr

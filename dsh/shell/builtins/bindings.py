@@ -20,7 +20,7 @@ def save_bindings(call: Call) -> int:
     """Write variables to the project's .denv, as recipes that a later dsh loads.
 
     Without names it saves all that you have assigned. The file's other lines stay as they are.
-    A secret is saved as its reference, never as its value. --pin fixes image tags to their digests.
+    A secret is saved as its reference, never as its value. --pin fixes image tags and git refs to digests and commits.
     """
     from dsh.shell.denv.saving import save
 
@@ -91,5 +91,6 @@ def list_bindings(call: Call) -> None:
 def _type_name(slot: Slot) -> str:
     value = slot.known_value
     if value is None and isinstance(slot.value, Deferred):
-        return slot.value.type or "?"
+        written = slot.line.partition("=")[2]
+        return slot.value.type or ("array" if written[:1] == "(" else "list" if written.startswith("$(list ") else "?")
     return "array" if isinstance(value, Array) else TEXT if type(value) is str else type_of(value)

@@ -28,14 +28,14 @@ class Line(NamedTuple):
     local_because: str = ""  # why it goes to the local file
     used: frozenset[str] = frozenset()
     has_credential: bool = False
-    pinned_an_image: bool = False
+    pinned_a_name: bool = False
 
 
 class Plan:
     """`lines` for the chosen variables that can be saved, and a reason for each that is `left_out`."""
 
-    def __init__(self, state: State, shared: Draft, local: Draft, chosen: list[str], pin_images: bool) -> None:
-        self._state, self._shared, self._local, self._pin_images = state, shared, local, pin_images
+    def __init__(self, state: State, shared: Draft, local: Draft, chosen: list[str], pin_names: bool) -> None:
+        self._state, self._shared, self._local, self._pin_names = state, shared, local, pin_names
         self._slots = state.variables.slots()
         self._answers: dict[str, bool] = {}
         # These can reach a value without their variable being read, as by `host | file .env | contents`.
@@ -115,7 +115,7 @@ class Plan:
         base = self._shared.path.rpartition("/")[0] or "/"
         # Two of the user's texts may each have been copied from the other.
         mentions = {other: text for other, text in slot.mentions.items() if self._slots.get(other, slot).origin != USER}
-        writer = RecipeWriter(state.ctx, base, objects, texts, state.shared.outside_texts, name, self._pin_images)
+        writer = RecipeWriter(state.ctx, base, objects, texts, state.shared.outside_texts, name, self._pin_names)
         text = f"{name}={writer.recipe(state.variables.get(name), mentions)}"
         if text.count("$(") > _NESTING_THAT_ALWAYS_PARSES:
             try:
@@ -124,7 +124,7 @@ class Plan:
                 raise NoRecipe("its recipe nests too deeply", "Give some of its parts names.") from None
         self._confirm(name, text, writer.records)
         has_credential = writer.has_credential or any(each in text for each in self._credentials)
-        return Line(text, "", frozenset(writer.used), has_credential, writer.pinned_an_image)
+        return Line(text, "", frozenset(writer.used), has_credential, writer.pinned_a_name)
 
     def _confirm(self, name: str, text: str, records: list[Record]) -> None:
         """A saved recipe runs with the user's rights, whoever wrote it."""

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dsh.objects.secret.references import looks_like_credential
 from dsh.schema import effects
 from dsh.schema.context import Context
+from dsh.schema.declare import Function
 from dsh.schema.errors import DshError
 from dsh.schema.policy import NEVER_IN_A_FILE
 from dsh.schema.recipes import Style, pipeline_text, portable_path, scalar_recipe
@@ -18,6 +19,8 @@ from dsh.shell.denv.document import starts_a_secret
 from dsh.shell.state import TELLING_LENGTH
 from dsh.shell.variables import Array
 from dsh.syntax.quoting import quote
+
+_COMMIT_ID_LENGTH = 40
 
 
 class NoRecipe(DshError):
@@ -41,16 +44,16 @@ class RecipeWriter(Style):
         texts: Mapping[str, str],
         private: Mapping[str, str],
         own_name: str = "",
-        pin_images: bool = False,
+        pin_names: bool = False,
         in_script: bool = False,
     ) -> None:
         self.base = base
         self._ctx, self._objects, self._texts, self._private = ctx, objects, texts, private
-        self._own_name, self._pin_images = own_name, pin_images
+        self._own_name, self._pin_names = own_name, pin_names
         self._barred = (effects.INTERACT, effects.MODEL) if in_script else NEVER_IN_A_FILE
         self.used: set[str] = set()
         self.records: list[Record] = []  # those that the recipe spells out
-        self.pinned_an_image = False
+        self.pinned_a_name = False
         self.has_credential = False
 
     def recipe(self, value: Value | Array, mentions: Mapping[str, str]) -> str:
@@ -69,16 +72,27 @@ class RecipeWriter(Style):
         self.used.add(name)
         return name
 
-    def arguments(self, record: Record) -> Mapping[str, Value]:
-        address = str(record.arguments.get("address"))
-        if not self._pin_images or record.function.name != "from" or "@" in address:
-            return record.arguments
-        self.pinned_an_image = True
-        return {**record.arguments, "address": f"{address}@{self._ctx.evaluate(record).image.partition('@')[2]}"}
+    def call(self, record: Record) -> tuple[Function, Mapping[str, Value]]:
+        if not self._pins(record):
+            return record.function, record.arguments
+        self.pinned_a_name = True
+        found = self._ctx.evaluate(record)
+        if record.type == "GitRef":
+            return self._ctx.registry.require("GitRepository", "commit"), {"id": found.commit}
+        address = f"{record.arguments['address']}@{found.image.partition('@')[2]}"
+        return record.function, {**record.arguments, "address": address}
+
+    def _pins(self, record: Record) -> bool:
+        """Whether it names an image or a commit in a way that `--pin` must fix."""
+        if not self._pin_names:
+            return False
+        if repr(record.function) == "Container.from":
+            return "@" not in str(record.arguments["address"])
+        names_a_commit = (record.function.receiver, record.type) == ("GitRepository", "GitRef")
+        return names_a_commit and len(str(record.arguments.get("id", ""))) < _COMMIT_ID_LENGTH
 
     def text(self, text: str, record: Record) -> str:
-        pinned = self._pin_images and record.function.name == "from"
-        return self._spelled(self._from_home(text, record), {} if pinned else record.mentions)
+        return self._spelled(self._from_home(text, record), {} if self._pins(record) else record.mentions)
 
     def _from_home(self, text: str, record: Record) -> str:
         """A path such as ~/.ssh/key belongs to the user, and does not move with a clone."""

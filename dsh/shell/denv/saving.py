@@ -23,7 +23,7 @@ class Report(NamedTuple):
     complete: bool
 
 
-def save(state: State, path: str, names: list[str], pin_images: bool = False) -> Report:
+def save(state: State, path: str, names: list[str], pin_names: bool = False) -> Report:
     """Save the named variables, or else all that the user has assigned."""
     ctx, cache_folder = state.ctx, state.shared.cache_folder
     if os.path.basename(path).startswith(".env") and is_dotenv(path, ""):
@@ -40,8 +40,8 @@ def save(state: State, path: str, names: list[str], pin_images: bool = False) ->
         # Saving again must not undo what another shell has saved since.
         chosen = [name for name in chosen if names or not _overtaken(name, slots[name], shared, local)]
         loaded = [name for name in chosen if slots[name].origin == FILE and slots[name].file == path]
-        plan = Plan(state, shared, local, [name for name in chosen if pin_images or name not in loaded], pin_images)
-        lines = {name: line for name, line in plan.lines.items() if name not in loaded or line.pinned_an_image}
+        plan = Plan(state, shared, local, [name for name in chosen if pin_names or name not in loaded], pin_names)
+        lines = {name: line for name, line in plan.lines.items() if name not in loaded or line.pinned_a_name}
         lines |= {name: Line(slots[name].line) for name in loaded if name not in lines and name in shared.entries}
 
         drafts = {name: local if line.local_because else shared for name, line in lines.items()}
