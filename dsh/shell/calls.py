@@ -76,6 +76,13 @@ def no_functions(type_name: str, name: str) -> DshError:
 
 def unknown_command(registry: Registry, name: str, shell_functions: Iterable[str], folder: str) -> DshError:
     """The error for a first word that names nothing."""
+    if (
+        os.path.isfile(os.path.join(folder, "dagger.json"))
+        and (name == "." or name[:1].isalpha())
+        and not registry.module
+    ):
+        message = f"unknown function `{name}`; this folder is a Dagger module, which dsh cannot load"
+        return DshError(message, "`.help --all` lists what dsh has, and `dsh init` starts a module for dsh.")
     if name == ".":
         return DshError("`.` is the current module, and none is loaded", "To run a file here, write .source FILE.")
     if name and os.path.isfile(os.path.join(folder, name, "dagger.json")):
@@ -87,7 +94,9 @@ def unknown_command(registry: Registry, name: str, shell_functions: Iterable[str
         return DshError(message, "`.jobs` lists what runs, and `find-terminal NUMBER | attach` returns to a terminal.")
     if f".{name}" in builtin_names():
         return DshError(message, f"Did you mean `.{name}`?")
-    if owners := [owner for owner in registry.types() if registry.function(owner, name)]:
+    if owners := [
+        owner for owner in registry.types() if (found := registry.function(owner, name)) and not found.for_type
+    ]:
         return DshError(message, f"It is a function of {' and '.join(owners)}: pipe one into it.")
     close = nearest(shell_name(name), [*shell_functions, *registry.functions(), *builtin_names()])
     explanation = "dsh runs no host program; `.help --all` lists what it has."

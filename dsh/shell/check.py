@@ -14,7 +14,7 @@ from dsh.schema.values import ANY, ROOT, VOID, String, Value, element_type, list
 from dsh.shell.arguments import bind_arguments, takes_a_secret_value
 from dsh.shell.builtins import find_builtin
 from dsh.shell.calls import document_parameter, find_function, no_functions, unknown_command
-from dsh.shell.expansion.fields import Field, Piece
+from dsh.shell.expansion.fields import Field, Piece, in_a_longer_word
 from dsh.shell.expansion.words import EXPANDING_CHARACTERS
 from dsh.shell.files import parse_source
 from dsh.shell.modules import may_name_a_module
@@ -34,6 +34,7 @@ _SET_NAMED_VARIABLES = {
     "printf",
     "unset",
     "let",
+    "getopts",
     "local",
     "declare",
     "typeset",
@@ -148,9 +149,29 @@ class Checker:
         if isinstance(part, nodes.Substitution) and len(part.body.statements) == 1:
             type_name = self._visit(part.body.statements[0])
             return None if type_name == VOID else type_name
+        if type_name := self._variable_type(part):
+            return type_name
+        self._check_longer_word(word)
+        return self._visit(word)
+
+    def _check_longer_word(self, word: nodes.Word) -> None:
+        """An object may share a word only with a flag's name, or with others across commas."""
+        parts = [
+            inner for part in word.parts for inner in (part.parts if isinstance(part, nodes.DoubleQuoted) else [part])
+        ]
+        text = "".join(part.text for part in parts if isinstance(part, nodes.Literal))
+        if not text or "," in text or (text.startswith("-") and text.endswith("=")):
+            return
+        objects = [
+            type_name for part in parts if self._registry.is_object(type_name := self._variable_type(part) or "")
+        ]
+        if objects:
+            self.errors.append(in_a_longer_word(objects[0]).at(word.span))
+
+    def _variable_type(self, part: nodes.Part | None) -> str | None:
         if isinstance(part, nodes.Parameter) and not (part.prefix or part.subscript or part.operator):
             return self._types.get(part.name)
-        return self._visit(word)
+        return None
 
     def _pipeline(self, node: nodes.Pipeline) -> str | None:
         type_name: str | None = ROOT

@@ -65,6 +65,7 @@ class State:
         self.traps: dict[str, str] = {}
         self.script_name = "dsh"
         self.arguments: list[Value] = []
+        self.option_place = 1  # where `getopts` is within a word such as -abc
         self.status = 0
         self.substitution_status = 0
         self.last_result: Value | TextStream = None

@@ -86,13 +86,13 @@ ERRORS = [
     ("box | with-box (secret x)", "with-box (secret x)", "expected a Box, but got a Secret"),
     ("b=$(box); $b | show | grep a", "grep a", "a String has no functions"),
     ("f() { :; }; box | f", "f", "as an argument"),
+    ("b=$(box); echo a$b", "a$b", "a Box cannot be part of a longer word"),
 ]
 RUN_TIME_ERRORS = [
     ("b = $(box)", "b = $(box)", "no spaces round its `=`"),
     ("b=$(box); b | show", "b", "Did you mean `$b`?"),
     ("b=box | show", "b=box", "b=$(… | …)"),
     ("box --help", "--help", "`.help box`"),
-    ("b=$(box); echo a$b", "a$b", "a Box cannot be part of a longer word"),
     ("b=$(box); $b show", "$b show", "Put a `|`"),
     ("name=1; echo $nmae", "$nmae", "Did you mean `$name`"),
     ("box | with-word $(bx; echo a)", "bx", "unknown function"),
@@ -202,7 +202,8 @@ def test_the_agent_gets_its_line_and_the_users_variables_only(tmp_path):
 
 def test_a_dagger_module_is_named_as_one(tmp_path):
     (tmp_path / "dagger.json").write_text("{}")
-    assert "is a Dagger module" in run(tmp_path, "./ | build").err
+    for script in ("./ | build", "build", ". | build"):
+        assert "is a Dagger module" in run(tmp_path, script).err
 
 
 def test_help_covers_builtins_types_and_values(tmp_path):

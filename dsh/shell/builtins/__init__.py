@@ -32,6 +32,7 @@ _MODULES = (
     "flow",
     "declarations",
     "options",
+    "getopts",
     "output",
     "input",
     "test",

@@ -31,6 +31,11 @@ class Piece(NamedTuple):
 BREAK = Piece(" ", quoted=True)
 
 
+def in_a_longer_word(type_name: str) -> DshError:
+    message = f"{with_article(type_name)} cannot be part of a longer word"
+    return DshError(message, "Pass it as a word of its own, or pipe it to get text.")
+
+
 class Field(NamedTuple):
     pieces: tuple[Piece, ...]
     span: Span
@@ -49,8 +54,7 @@ class Field(NamedTuple):
             return pieces[0].value
         for piece in pieces:
             if objects_in(piece.value):
-                message = f"{with_article(type_of(piece.value))} cannot be part of a longer word"
-                raise DshError(message, "Pass it as a word of its own, or pipe it to get text.", span=self.span)
+                raise in_a_longer_word(type_of(piece.value)).at(self.span)
         return joined(word_text(piece.value) for piece in pieces)
 
     @property
