@@ -51,3 +51,20 @@ def test_mypy_accepts_it_and_sees_mistakes(tmp_path):
 def test_the_types_are_those_of_the_declarations():
     stale = [path.name for path, text in generated_files().items() if path.read_text() != text]
     assert stale == [], "run `python -m dsh.sdk.generate`"
+
+
+def test_an_object_has_only_its_own_functions(dsh):
+    program = """
+import dsh
+from dsh import dag
+base = dag.container()
+print(hasattr(base, "from_"), hasattr(base, "entries"), hasattr(dag, "directory"), getattr(dag, "nope", None))
+print({"from_", "with_exec", "entries"} & set(dir(base)) == {"from_", "with_exec"})
+try:
+    base.with_exce
+except dsh.Error as error:
+    print(error.hint)
+"""
+    command = [sys.executable, dsh.write("program.py", program)]
+    done = subprocess.run(command, cwd=dsh.folder, env=dsh.env, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("True False True None\nTrue\nDid you mean `with-exec`?\n", "")

@@ -51,9 +51,19 @@ class Bridge:
 
     def answer(self, ctx: Context, request: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            return self.finish(ctx, self.build(ctx, request))
+            return self.look_up(ctx, request) if "look-up" in request else self.finish(ctx, self.build(ctx, request))
         except DshError as error:
             return self.failure(ctx, error)
+
+    def look_up(self, ctx: Context, request: Mapping[str, Any]) -> dict[str, Any]:
+        """The name of one of the receiver's functions, or with no name to look up, all of them."""
+        receiver = self._as_value(ctx, self.receive(ctx, request["on"]))
+        owner, name = receiver.type if isinstance(receiver, Record) else ROOT, request["look-up"]
+        return {
+            "value": [ctx.registry.require(owner, shell_name(name)).name]
+            if name
+            else list(ctx.registry.functions(owner))
+        }
 
     def build(self, ctx: Context, request: Mapping[str, Any]) -> Record:
         receiver = self._as_value(ctx, self.receive(ctx, request["on"]))

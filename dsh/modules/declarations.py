@@ -42,7 +42,7 @@ def declare(module: Module, schema: Mapping[str, Any]) -> Iterator[Function | Ty
 
 def renamed(function: Function, name: str) -> Function:
     copy = Function.__new__(Function)
-    copy.__dict__ = function.__dict__ | {"name": name, "example": name}
+    copy.__dict__ = function.__dict__ | {"name": name, "example": _example(name, function)}
     return copy
 
 
@@ -58,7 +58,14 @@ def as_command(constructor: Function, function: Function) -> Function:
             raise
         return ctx.build(made, function, {name.removeprefix("_"): value for name, value in given.items()})
 
-    command = Function(expand, ROOT, function.name, example=function.name, shorthand=True, signature=function.signature)
+    command = Function(
+        expand,
+        ROOT,
+        function.name,
+        example=_example(function.name, function),
+        shorthand=True,
+        signature=function.signature,
+    )
     command.version, command.for_models = function.version, function.for_models
     return command
 
@@ -110,8 +117,12 @@ def _belonging(module: Module, function: Function) -> Function:
     start = (
         start if function.receiver in (ROOT, next(iter(module.class_names))) else f"${shell_name(function.receiver)} | "
     )
-    function.example = start + " ".join([function.name, *(each.name.upper() for each in function.positionals)])
+    function.example = start + _example(function.name, function)
     return function
+
+
+def _example(name: str, function: Function) -> str:
+    return " ".join([name, *(each.name.upper() for each in function.positionals)])
 
 
 def _with_defaults(module: Module, declared: Any, ctx: Context, given: dict[str, Value]) -> dict[str, Value]:

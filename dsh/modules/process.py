@@ -87,6 +87,8 @@ class Process:
     def _serve(self, ctx: Context, request: dict[str, Any]) -> None:
         """What has to run gets a thread, so that a module's threads work in parallel."""
         try:
+            if "look-up" in request:
+                return self._reply(request, self.bridge.look_up(ctx, request))
             record = self.bridge.build(ctx, request)
             if ctx.registry.is_object(record.type) and not record.turns_on(record.function.eager):
                 return self._reply(request, self.bridge.finish(ctx, record))

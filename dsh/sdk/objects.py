@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import keyword
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -25,6 +26,10 @@ class ExecError(Error):
     exit_code: int
     stdout: str
     stderr: str
+
+
+class NoSuchFunction(Error, AttributeError):
+    pass
 
 
 class BuildArg(NamedTuple):
@@ -51,6 +56,7 @@ class Choice(str, enum.Enum):  # noqa: UP042 (a module's image may have an older
 
 CLASSES: dict[str, type] = {}  # dsh's types, by name
 OWN: dict[str, type] = {}  # the types of the module that this process serves
+_FOUND: set[tuple[str, str]] = set()  # the types and names that dsh has said are functions
 
 
 class Connection:
@@ -75,6 +81,10 @@ class Object:
     def __hash__(self) -> int:
         return hash(repr(self))
 
+    def __dir__(self) -> list[str]:
+        names = [name.replace("-", "_") for name in _answer({"on": self._reference, "look-up": ""})]
+        return [*super().__dir__(), *(name + "_" * keyword.iskeyword(name) for name in names)]
+
     def with_(self, change: Callable[[Any], Any]) -> Any:
         """Pass it through a function, without breaking the chain."""
         return change(self)
@@ -82,6 +92,9 @@ class Object:
     def _method(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):
             raise AttributeError(name)
+        if (key := (self._reference["type"] if self._reference else "", name)) not in _FOUND:
+            _answer({"on": self._reference, "look-up": name}, NoSuchFunction)
+            _FOUND.add(key)
 
         def call(*ordered: object, **named: object) -> Any:
             arguments = {"ordered": encode(ordered), "named": {key: encode(value) for key, value in named.items()}}
@@ -93,7 +106,7 @@ class Object:
 setattr(Object, "__getattr__", Object._method)  # noqa: B010 (hidden from type checkers, so that they see a typo)
 
 
-def _answer(request: dict[str, Any]) -> Any:
+def _answer(request: dict[str, Any], kind: type[Error] = Error) -> Any:
     if Connection.ask is None:
         from dsh.sdk.embedded import connect
 
@@ -102,7 +115,7 @@ def _answer(request: dict[str, Any]) -> Any:
     answer = Connection.ask(request)
     if (failure := answer.get("error")) is None:
         return answer["value"]
-    error = (ExecError if "exec" in failure else Error)(failure["message"], failure["hint"], failure["detail"])
+    error = (ExecError if "exec" in failure else kind)(failure["message"], failure["hint"], failure["detail"])
     vars(error).update(failure.get("exec", {}), number=failure["number"])
     raise error
 

@@ -11,6 +11,7 @@ from dsh.schema.errors import DshError, nearest
 from dsh.schema.registry import Registry
 from dsh.schema.values import BOOLEAN, ROOT
 from dsh.shell.builtins import all_builtins, builtin_names, find_builtin
+from dsh.shell.modules import first_function
 from dsh.shell.state import State
 from dsh.shell.text import word_text
 from dsh.syntax.quoting import quote
@@ -99,10 +100,11 @@ def search(registry: Registry, words: list[str], receiver: str | None) -> list[s
     ]
     pages += [(name, each.summary, each.description) for name, each in all_builtins().items() if not receiver]
     found: dict[str, str] = {}
-    for reach in (1, 2, 3):
-        for page in pages:
-            if all(word.lower() in " ".join(page[:reach]).lower() for word in words):
-                found.setdefault(*page[:2])
+    for edge in (r"(?<![a-z])", ""):  # `tar` finds tarball before start
+        for reach in (1, 2, 3):
+            for page in pages:
+                if all(re.search(edge + re.escape(word.lower()), " ".join(page[:reach]).lower()) for word in words):
+                    found.setdefault(*page[:2])
     if not found:
         raise DshError(f"no function mentions `{' '.join(words)}`", "Try a shorter word, or `.help --all`.")
     return table(found)
@@ -122,8 +124,9 @@ def about(state: State, name: str, function_name: str | None = None) -> list[str
         return [f"A shell function, defined at {state.functions[name].span}:", "", source.text[start:end]]
     if registry.type(name):
         return about_type(registry, name)
-    functions = [found for owner in registry.types() if (found := registry.function(owner, name))]
-    if top_level := registry.function(ROOT, name):
+    sample = name.replace("TYPE", shell_name(_FAMILY_SAMPLE))  # as a family is listed
+    functions = [found for owner in registry.types() if (found := registry.function(owner, sample))]
+    if top_level := first_function(state, name) if not functions else registry.function(ROOT, name):
         return _about_function(top_level)
     pages = [_about_function(function) for function in functions]
     if builtin := find_builtin(name) or find_builtin(f".{name}"):
@@ -140,9 +143,9 @@ def about_type(registry: Registry, name: str, function_name: str | None = None) 
     if (info := registry.type(name)) is None:
         raise DshError(f"no type is named `{name}`", "`.types` lists them.")
     if function_name is not None:
-        return _about_function(registry.require(name, function_name))
+        return _about_function(registry.require(name, function_name.replace("TYPE", shell_name(_FAMILY_SAMPLE))))
     return [
-        f"{name}: {info.description}",
+        f"{name}: {info.description}" if info.description else name,
         *_section("Values", [f"  {value}" for value in info.values]),
         *_section("Functions", function_table(registry, name)),
     ]
@@ -153,8 +156,7 @@ def _about_function(function: Function) -> list[str]:
     parameters = function.parameters.values()
     return [
         f"Usage: {receiver}{function.usage} -> {function.returns}",
-        "",
-        function.description,
+        *(["", function.description] if function.description else []),
         *_section("Arguments", table(dict(parameter_row(each) for each in parameters if each.positional))),
         *_section("Flags", table(dict(parameter_row(each) for each in parameters if not each.positional))),
         *_section("Example", [f"  {line}" for line in function.example.splitlines()]),

@@ -91,3 +91,16 @@ def test_completion_in_fish(project):
         ["fish", "-N", "-c", script], cwd=project.folder, env=project.env, capture_output=True, text=True
     )
     assert [line.split("\t")[0] for line in done.stdout.splitlines()] == [each.split()[-1] for each in CASES.values()]
+
+
+def test_a_family_is_found_under_the_name_that_is_listed(dsh):
+    assert (
+        dsh.output(".help with-TYPE-input")
+        == dsh.output("env | .help with-TYPE-input")
+        == dsh.output(".help with-container-input")
+    )
+
+
+def test_search_puts_the_starts_of_words_first(dsh):
+    found = dsh.output(".help --search tar")
+    assert found.index("Container | import") < found.index("Service | start")

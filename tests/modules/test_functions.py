@@ -238,3 +238,22 @@ def test_mistakes_in_declarations(dsh, source, message):
     write_module(dsh.folder, "shop", source)
     assert message in dsh.run("true").stderr
     assert dsh.output(".echo fine", "-M") == "fine\n"
+
+
+def test_help_without_docstrings_and_by_every_name_of_a_module(dsh, module):
+    source = """
+    class Size(enum.Enum):
+        BIG = 1
+
+    @object_type
+    class Bare:
+        @function
+        def pick(self, size: Size) -> str:
+            return str([hasattr(dag.bare(), "pick"), hasattr(dag.bare(), "peck"), hasattr(dag, "nope")])
+    """
+    module("bare", source)
+    page = "Usage: pick SIZE -> String\n\nArguments:\n  SIZE Size\n\nExample:\n  pick SIZE\n"
+    assert dsh.output(".help pick; .help Size") == page + "Size\n\nValues:\n  BIG\n"
+    assert dsh.output(".help .") == dsh.output(".help bare")
+    assert "-> Bare" in dsh.output(".help ./", "-M")
+    assert dsh.output("pick big") == "[True, False, False]"
