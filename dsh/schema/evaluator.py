@@ -43,12 +43,14 @@ class Evaluator:
         self._changed = threading.Condition()
         self._results: dict[str, Any] = {}
         self._host_results: dict[str, Any] = {}
+        self._earlier_host_results: dict[str, Any] = {}
         self.epoch = 0
         self._running: set[str] = set()
         self._slots = threading.Semaphore(_MOST_BRANCHES)
 
     def forget_host(self) -> None:
         """Start a new epoch: host paths are read again when next needed."""
+        self._earlier_host_results.update(self._host_results)
         self._host_results = {}
         self.epoch += 1
 
@@ -57,6 +59,11 @@ class Evaluator:
         if record.pinned is not None:
             return record.pinned
         return (self._host_results if record.volatile else self._results).get(record.digest)
+
+    def last_known(self, record: Record) -> Any:
+        """As `known`, or else its result from before the host was last forgotten. It is fit only for suggestions."""
+        result = self.known(record)
+        return self._earlier_host_results.get(record.digest) if result is None else result
 
     def evaluate(self, ctx: Context, record: Record) -> Any:
         if (result := self.known(record)) is not None:

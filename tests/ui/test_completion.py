@@ -27,6 +27,7 @@ KEY=env:KEY
 """
 SET_UP = """
 built=$(container | from alpine | with-exec sh -c 'mkdir -p /made/here; touch /made/it' | with-workdir /made); $built
+hosted=$($built | with-directory /from-host src); $hosted
 lazy=$($built | with-exec touch /never-run)
 tree=$(directory | with-new-file 'a b/c.txt' x | with-new-file top.txt y | with-new-file $'odd\\e[2J' z); $tree
 token=$(set-secret name hunter2-value); word=text; base() { container | from alpine; }
@@ -47,6 +48,7 @@ def shell(registry, tmp_path_factory):
     shell = Shell(Context(session, str(project)), io.BytesIO(), errors := io.BytesIO(), environ, interactive=True)
     shell.load_bindings(Sources(environ, search=True, trust_all=True))
     assert (shell.run_line(SET_UP), errors.getvalue()) == (0, b"")
+    assert shell.run_line(":") == 0  # a later line, for which the host is read afresh
     session.evaluator.evaluate = lambda ctx, record: pytest.fail(f"typing ran {record.function}")
     yield shell
     session.close()
@@ -67,6 +69,7 @@ def shell(registry, tmp_path_factory):
         ("directory | with-file a (host | fil", ["file"]),
         ("new=$(host | directory .); $new | entr", ["entries"]),
         ("$built | env-variables | ", ["name", "value"]),
+        ("$hosted | file /from-host/", ["/from-host/main.py"]),
         ("$RELEASE | stdo", ["stdout"]),
         ("$_ | entr", ["entries"]),
         (".core | cont", ["container"]),

@@ -88,13 +88,14 @@ def piped_files(inference: Inference, stage: Stage) -> Files | None:
 
 
 def _known_files(ctx: Context, record: Record) -> Files | None:
-    known = ctx.session.evaluator.known(record)
+    is_of_the_host = repr(record.function) == "Host.directory" and "path" in record.arguments
+    known = ctx.session.evaluator.known(record) if is_of_the_host else ctx.session.evaluator.last_known(record)
     if isinstance(known, Directory):
         return Files(partial(_read_tree, ctx.session.part(Engine).trees, known.root))
     if isinstance(known, Container):
         editor = ContainerEditor(ctx, known)
         return Files(partial(_read_tree, editor.trees, editor.root), "/", known.workdir, known.env.get("PATH", ""))
-    if repr(record.function) == "Host.directory" and "path" in record.arguments:
+    if is_of_the_host:
         return host_files("/", str(record.arguments["path"]))
     if repr(record.function) == "Container.from" and "address" in record.arguments:
         platform = record.receiver and record.receiver.arguments.get("platform")
