@@ -20,7 +20,7 @@ from dsh.schema.effects import MODEL
 from dsh.schema.errors import DshError, nearest
 from dsh.schema.records import Record
 from dsh.schema.registry import Registry
-from dsh.schema.values import ROOT, Value, type_of, with_article
+from dsh.schema.values import BOOLEAN, INT, ROOT, STRING, Value, type_of, with_article
 
 PARAMETERS = {"prompt": "The text.", "model": "Its name, or provider/name to choose the provider too."}
 _ASKED = "llm | with-prompt 'Say hello.'"
@@ -303,7 +303,7 @@ def one_object_to_work_on(registry: Registry, info: TypeInfo) -> Iterator[Functi
                 return binding.value
         raise DshError(f"this LLM was not given {kind}", f"Give it one with `with-{word}`, or use `env | output`.")
 
-    if info.kind != "object":
+    if info.kind != "object" and info.name not in (STRING, INT, BOOLEAN):
         return
     given = f"llm | with-{word} {sample_of(info)}"
     summary = f"Give the model {kind} to work on, which `{word}` reads back."

@@ -129,9 +129,14 @@ class ShellBindings(Owner):
 
     def _offer_workspace(self) -> None:
         recipe, edits = workspace_recipe(self._ctx), self.edits.get(WORKSPACE)
-        if edits is not None and edits.folder != self._ctx.project and not edits.changes(self._ctx):
-            del self.edits[WORKSPACE]
-            self.variables.unset(WORKSPACE)
+        if edits is not None and edits.folder != self._ctx.project:
+            if edits.changes(self._ctx):
+                self._ctx.events.notice(
+                    f"$workspace is still {edits.folder}, which has changes that `.apply` has not written."
+                )
+            else:
+                del self.edits[WORKSPACE]
+                self.variables.unset(WORKSPACE)
         if recipe is not None and self.variables.slot(WORKSPACE).value is None:
             self.edits[WORKSPACE] = Edits.start(self._ctx, recipe, self._ctx.pin(recipe))
             self._set(WORKSPACE, self.edits[WORKSPACE].current)

@@ -941,6 +941,8 @@ class LLM(Object):
         """The result of the model's last call, or its reply if it made none."""
     def binding(self) -> Binding:
         """The Binding of `with-binding`, as the model left it."""
+    def boolean(self) -> builtins.bool:
+        """The Boolean of `with-boolean`, as the model left it."""
     def cache_volume(self) -> CacheVolume:
         """The CacheVolume of `with-cache-volume`, as the model left it."""
     def calls(self) -> builtins.list[LLMCall]:
@@ -977,6 +979,8 @@ class LLM(Object):
         """Every message, call and result, as the conversation's log has them."""
     def host(self) -> Host:
         """The Host of `with-host`, as the model left it."""
+    def int(self) -> builtins.int:
+        """The Int of `with-int`, as the model left it."""
     def json_value(self) -> JSONValue:
         """The JSONValue of `with-json-value`, as the model left it."""
     def label(self) -> Label:
@@ -1013,6 +1017,8 @@ class LLM(Object):
         """Ask the model once, and run the calls in its reply."""
     def stream(self) -> Stream:
         """The Stream of `with-stream`, as the model left it."""
+    def string(self) -> str:
+        """The String of `with-string`, as the model left it."""
     def sync(self) -> LLM:
         """Run it now."""
     def terminal(self) -> Terminal:
@@ -1027,6 +1033,8 @@ class LLM(Object):
         """Give the model a Binding to work on, which `binding` reads back."""
     def with_blocked_function(self, type_name: str, function: str) -> LLM:
         """Keep the model from calling a function, by any route."""
+    def with_boolean(self, value: builtins.bool) -> LLM:
+        """Give the model a Boolean to work on, which `boolean` reads back."""
     def with_cache_volume(self, value: CacheVolume) -> LLM:
         """Give the model a CacheVolume to work on, which `cache-volume` reads back."""
     def with_changeset(self, value: Changeset) -> LLM:
@@ -1055,6 +1063,8 @@ class LLM(Object):
         """Give the model a HealthcheckConfig to work on, which `healthcheck-config` reads back."""
     def with_host(self, value: Host) -> LLM:
         """Give the model a Host to work on, which `host` reads back."""
+    def with_int(self, value: builtins.int) -> LLM:
+        """Give the model an Int to work on, which `int` reads back."""
     def with_json_value(self, value: JSONValue) -> LLM:
         """Give the model a JSONValue to work on, which `json-value` reads back."""
     def with_label(self, value: Label) -> LLM:
@@ -1091,6 +1101,8 @@ class LLM(Object):
         """Use one fixed list of tools, as dsh always does."""
     def with_stream(self, value: Stream) -> LLM:
         """Give the model a Stream to work on, which `stream` reads back."""
+    def with_string(self, value: str) -> LLM:
+        """Give the model a String to work on, which `string` reads back."""
     def with_system_prompt(self, prompt: str) -> LLM:
         """Add to the system prompt."""
     def with_terminal(self, value: Terminal) -> LLM:

@@ -35,6 +35,11 @@ _NUDGE_POLL_SECONDS = 0.05
 _LIVE_WORK_POLL_SECONDS = 0.25
 
 
+def _spaced(text: str) -> str:
+    """`>README.md is stale` is meant for the agent. As a redirection it would empty that file."""
+    return re.sub(r"\A>(?=[^\s>&|])", "> ", text)
+
+
 class _Woken(Exception):
     """A terminal needs the agent, or the user."""
 
@@ -142,14 +147,14 @@ class Repl:
 
     def _message_in(self, text: str) -> str | None:
         """What a line says to the agent; None if it is for the shell."""
-        if text.startswith("> "):
-            return text[2:]
+        if _spaced(text).startswith("> "):
+            return _spaced(text)[2:]
         return text if self._shell.prompt_mode and not re.match(r"!|>\s*$|\.[a-z]+(\s|$)", text) else None
 
     def _code_start(self, text: str) -> int | None:
         """None if it is all for the agent."""
         if not self._shell.prompt_mode:
-            return 0
+            return 0 if _spaced(text) == text else None
         if text.startswith("!"):
             return 1
         return 0 if self._message_in(text) is None or re.fullmatch(r"\.[a-z]*", text) else None
@@ -165,6 +170,6 @@ class Repl:
                 shell.run_prompt(message)
             else:
                 with suspendable(shell):
-                    shell.run_line(text.removeprefix("!") if shell.prompt_mode else text)
+                    shell.run_line(text.removeprefix("!") if shell.prompt_mode else _spaced(text))
         finally:
             self._history.flush(discard=shell.last_line_was_private)

@@ -146,3 +146,9 @@ def test_what_a_model_made_is_saved_as_a_snapshot(dsh, model):
     dsh.output("d=$(llm | with-directory $(directory) | with-prompt go | directory | sync); .save")
     assert dsh.output("$d | file a | contents") == "made"
     assert len(model.requests) == 2
+
+
+def test_a_scalar_to_work_on(dsh, model):
+    model.call("return", outputs={"string": "mended"}).say("Done.").say("It is right.")
+    script = "llm | with-string mendid | with-prompt spell | string; llm | with-int 7 | with-prompt check | int"
+    assert dsh.output(script, "-q") == "mended7"

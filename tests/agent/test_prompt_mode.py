@@ -145,3 +145,14 @@ def test_a_diff_cannot_move_the_cursor(dsh, model, project):
     )
     with Screen(dsh, "-c", "> go\n.diff") as screen:
         screen.expect_line(r"+evil\x1b[2K\rfine")
+
+
+def test_a_workspace_with_changes_says_that_it_stays_behind_after_cd(dsh, model, project):
+    dsh.write("../other/.git/HEAD", "")
+    dsh.write("../other/theirs", "")
+    model.call("run", on="workspace", chain=[FIX]).say("a").say("b").call("run", on="workspace", chain=["entries"]).say(
+        "c"
+    )
+    result = dsh.run("> fix it\n.cd ../other\n> and here\n.apply\n> look", "-q")
+    assert result.stderr.count(f"$workspace is still {project},") == 1
+    assert model.tool_results[-1] == "theirs"

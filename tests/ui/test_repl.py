@@ -128,6 +128,16 @@ def test_prompt_mode(dsh, scripted_model):
         screen.wait_until(lambda: screen.cursor_line == "project ❯")
 
 
+def test_a_message_with_no_space_after_its_mark_is_no_redirection(dsh, scripted_model):
+    notes = dsh.write("notes.md", "kept")
+    scripted_model.say("It is fine.")
+    with Screen(dsh, env=scripted_model.environment) as screen:
+        screen.enter(">notes.md isn't right")
+        screen.expect_line("It is fine.")
+    assert scripted_model.requests[0]["messages"][-1]["content"].startswith("notes.md isn't right")
+    assert notes.read_text() == "kept"
+
+
 def test_a_failed_step_opens_a_terminal_in_what_it_left(dsh):
     with Screen(dsh, "-i", "-c", f"{ALPINE} | with-exec sh -c 'echo half-$((1+1)) > /f; exit 7'") as screen:
         screen.expect("/ #")
