@@ -52,6 +52,7 @@ class Run(NamedTuple):
     bridge: str | None = None  # the scope whose services it can reach by their host names
     caps: Caps = Caps()
     guarded: bool = False  # it is not the user's own, so its processes are capped in any case
+    fenced: bool = False  # its private network does not lead to the host's own addresses
 
     @property
     def snapshots(self) -> list[Snapshot]:

@@ -92,7 +92,7 @@ def _packages(ctx: Context, source: Source, container: Container, python: list[s
     command = [*python, "-c", pip, "install", *options, "--", *requirements]
     run = live_request(ctx if container.image else ctx.replace(caller=USER), container, command, False)[0]
     if not container.image and ctx.session.settings.network != "none":
-        run = run._replace(network="host", bridge=None)
+        run = run._replace(network="host", bridge=None, fenced=False)
     with ctx.events.activity(f"install {' '.join(requirements)}", parent=ctx.activity) as activity:
         outcome = engine.run(run._replace(nonce=os.urandom(8).hex()), {}, ctx.cancellation, activity)
         if outcome.status:

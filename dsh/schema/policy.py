@@ -74,13 +74,20 @@ class Policy:
             elif not self.permits(caller, effect, stage_text(record)):
                 raise Refused(does, f"`dsh --allow {effect}` permits it.")
 
-    def permits(self, caller: Caller, grant: str, action: str) -> bool:
-        """Whether the caller has a grant, asking the user if there is one to ask."""
+    def holds(self, caller: Caller, grant: str) -> bool:
+        """Whether the caller has a grant already."""
         rights = self.modules.get(caller)
         if not caller.scope or (rights is not None and rights.trusted and grant in _FOR_A_TRUSTED_MODULE):
             return True
         if grant in self._session.settings.allow and (rights is None or grant != effects.SECRETS):
             return True
+        return (caller, grant) in self._granted
+
+    def permits(self, caller: Caller, grant: str, action: str) -> bool:
+        """Whether the caller has a grant, asking the user if there is one to ask."""
+        if self.holds(caller, grant):
+            return True
+        rights = self.modules.get(caller)
         who = f"module {rights.name}" if rights else caller.kind
         asker = self._session.asker
         with self._asking:

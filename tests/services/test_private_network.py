@@ -1,4 +1,4 @@
-"""The private network, on a machine of the test's own whose only "outside" is its own address."""
+"""The private network, on a machine of the test's own with one neighbour."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.modules.conftest import write_module
 from tests.services.scripts import PRELUDE, output
 from tests.support import island
 from tests.support.command import Result
@@ -43,6 +44,37 @@ def test_outside_is_in_reach_and_the_hosts_loopback_is_not(anyone, helper):
     """
     result = run(anyone, ONLY[helper], script)
     assert result == ("outside\nno loopback\n" + "outside\n" * 4, "", 0)
+
+
+FENCED = f"""
+import socket
+for address, interface in [("{island.OUTSIDE}", b""), ("{island.OUTSIDE}", b"tap0"), ("{island.NEIGHBOUR}", b"")]:
+    with socket.socket() as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface)
+        print("refused" if client.connect_ex((address, 80)) else "reached", end=" ")
+print("link-local" * ("169.254.0.0\\n" in open("/proc/net/fib_trie").read()))
+"""
+VISITOR = """
+@object_type
+class Visitor:
+    @function(cache=False)
+    def look(self, box: dsh.Container, code: str) -> str:
+        return box.with_exec(["python3", "-c", code]).stdout()
+"""
+
+
+@pytest.mark.parametrize("helper", ONLY)
+def test_without_the_grant_the_hosts_own_addresses_are_out_of_reach(anyone, helper):
+    """An outside module stands for the agent, whose model's server is not on the island."""
+    write_module(anyone.root / "visitor", "visitor", VISITOR)
+    script = """
+    python=$(host | container); linked=$($python | with-service-binding db $db)
+    for box in $python $linked; do ../visitor | look $box "$code"; $box | with-exec python3 -c "$code" | stdout; done
+    """
+    fenced, free = "refused refused reached link-local\n", "reached reached reached \n"
+    command = ("-q", "-e", f"code={FENCED}", "-c", PRELUDE + script)
+    assert on_island(anyone, ONLY[helper], *command) == ((fenced + free) * 2, "", 0)
+    assert on_island(anyone, ONLY[helper], "--allow", "host-network", *command) == (free * 4, "", 0)
 
 
 def test_each_choice_of_network(dsh):

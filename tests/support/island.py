@@ -3,27 +3,30 @@
     python island.py [--hide PROGRAM]... [--offline] [--closed-tun] -- COMMAND...
 
 The machine's address is OUTSIDE. It serves HTTP on port 80 there and on loopback, and its name server, which is on
-loopback, gives OUTSIDE for every name. Nothing leads off it.
+loopback, gives OUTSIDE for every name. Its one neighbour serves HTTP too, and nothing leads further.
 """
 
 from __future__ import annotations
 
 import argparse
+import ctypes
 import os
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-OUTSIDE, NAME_SERVER = "198.51.100.7", "127.0.0.53"
+OUTSIDE, NEIGHBOUR, NAME_SERVER = "198.51.100.7", "198.51.100.1", "127.0.0.53"
+_PAGES = {OUTSIDE: b"outside\n", NEIGHBOUR: b"neighbour\n"}
+_NEW_NETWORK = 0x40000000
 _SET_UP = f"""
 ip link set lo up
 ip link add out type veth peer name beyond
 ip address add {OUTSIDE}/24 dev out
 ip link set out up
-ip link set beyond up
 echo nameserver {NAME_SERVER} > "$1/resolv.conf"
 chmod 644 "$1/resolv.conf"
 mount --bind "$1/resolv.conf" /etc/resolv.conf
@@ -34,7 +37,7 @@ class Page(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(b"outside\n" if self.connection.getsockname()[0] == OUTSIDE else b"loopback\n")
+        self.wfile.write(_PAGES.get(self.connection.getsockname()[0], b"loopback\n"))
 
     def log_message(self, *_: object) -> None:
         """The command's own output is all that a test reads."""
@@ -53,6 +56,14 @@ def shell(script: str, *arguments: str) -> None:
     subprocess.run(["sh", "-ec", script, "sh", *arguments], check=True)
 
 
+def settle_neighbour() -> ThreadingHTTPServer:
+    """This moves the calling thread into the neighbour's namespace."""
+    assert ctypes.CDLL(None).unshare(_NEW_NETWORK) == 0
+    shell(f"nsenter --target {os.getpid()} --net ip link set beyond netns {threading.get_native_id()}")
+    shell(f"ip link set lo up; ip address add {NEIGHBOUR}/24 dev beyond; ip link set beyond up")
+    return ThreadingHTTPServer(("0.0.0.0", 80), Page)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser()
     parser.add_argument("--hide", action="append", default=[])
@@ -67,10 +78,12 @@ def main() -> int:
         sys.exit("start this under `unshare --net --mount`")
     with tempfile.TemporaryDirectory() as folder:
         shell(_SET_UP, folder)
+        with ThreadPoolExecutor(1) as apart:
+            threading.Thread(target=apart.submit(settle_neighbour).result().serve_forever, daemon=True).start()
         mode = "600" if options.closed_tun else "666"
         shell(f"mount -t tmpfs -o mode=755 none /dev/net; mknod -m {mode} /dev/net/tun c 10 200")
         if not options.offline:
-            shell("ip route add default via 198.51.100.1")
+            shell(f"ip route add default via {NEIGHBOUR}")
         for program in options.hide:
             shell('mount --bind /dev/null "$(command -v "$1")"', program)
         names = socket.socket(type=socket.SOCK_DGRAM)

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 
 from dsh.engine.network import names
 from dsh.engine.network.bridges import MOST_BRIDGES, Bridge, Leg
+from dsh.engine.network.fences import Fence
 from dsh.engine.network.helpers import installed_helpers
 from dsh.engine.network.namespaces import Namespace
 from dsh.engine.network.uplinks import Uplink
@@ -33,6 +34,7 @@ class Occupant(NamedTuple):
     aliases: Mapping[str, str] = {}  # each one's service, by its key
     service: str = ""  # its own key, if it is one
     privileged: bool = False
+    fenced: bool = False  # off from the host's own addresses
 
 
 class Seat:
@@ -40,6 +42,7 @@ class Seat:
         self.name, self.occupant = name, occupant
         self.namespace = Namespace(_SETTINGS if occupant.service else _SETTINGS | _FOR_STEPS)
         self.uplink: Uplink | None = None
+        self.fence: Fence | None = None  # once there, it stays
         self.legs: dict[str, Leg] = {}
         self.hosts_path = ""  # on a bridge its /etc/hosts is a file that follows the services as they come and go
 
@@ -69,6 +72,9 @@ class Seats:
         """The container must be gone before the block ends."""
         seat = self._take_idle(occupant) or self._new_seat(occupant)
         try:
+            if occupant.fenced:
+                seat.fence = seat.fence or Fence(seat.namespace)
+                seat.fence.mend()
             if occupant.bridge is not None:
                 with self._lock:
                     self._connect(seat)
@@ -93,6 +99,8 @@ class Seats:
             fitting = [
                 seat for seat in self._idle if seat.occupant.network == occupant.network and set(seat.legs) <= allowed
             ]
+            fitting = [seat for seat in fitting if occupant.fenced or not seat.fence]
+            fitting.sort(key=lambda seat: bool(seat.fence))
             if occupant.service or not fitting:
                 return None
             self._idle.remove(seat := fitting[-1])

@@ -16,9 +16,9 @@ from dsh.engine.sandbox.containers import Launcher
 from dsh.engine.sandbox.init import SIGNALS
 from dsh.schema.errors import DshError
 
-_SUBNET = "10.87.255"
-NAME_SERVER = f"{_SUBNET}.3"
-_INTERFACE, _MTU = "tap0", "65520"
+SUBNET = "10.87.255"
+NAME_SERVER = f"{SUBNET}.3"
+INTERFACE, _MTU = "tap0", "65520"
 _START_SECONDS = 10
 _SET_INTERFACE, _SET_PERSISTENT, _BARE_TAP = 0x400454CA, 0x400454CB, 0x1002
 _NAMESPACE = "/proc/self/fd/0"
@@ -80,21 +80,21 @@ class Uplink:
 def _make_tap() -> None:
     """A helper that made its own would take 25 ms to exit. This one goes with the namespace, and nobody waits."""
     with open(TUN, "r+b", buffering=0) as tun:
-        fcntl.ioctl(tun, _SET_INTERFACE, struct.pack("16sH22x", _INTERFACE.encode(), _BARE_TAP))
+        fcntl.ioctl(tun, _SET_INTERFACE, struct.pack("16sH22x", INTERFACE.encode(), _BARE_TAP))
         fcntl.ioctl(tun, _SET_PERSISTENT, 1)
 
 
 def _slirp_options() -> list[str]:
-    options = ["--configure", f"--mtu={_MTU}", f"--cidr={_SUBNET}.0/24", "--disable-host-loopback", "--enable-seccomp"]
+    options = ["--configure", f"--mtu={_MTU}", f"--cidr={SUBNET}.0/24", "--disable-host-loopback", "--enable-seccomp"]
     if os.path.realpath("/etc/resolv.conf").startswith(("/etc/", "/run/")):  # all that its sandbox sees
         options.append("--enable-sandbox")
-    return [*options, "--ready-fd=3", "--netns-type=path", _NAMESPACE, _INTERFACE]
+    return [*options, "--ready-fd=3", "--netns-type=path", _NAMESPACE, INTERFACE]
 
 
 def _pasta_options() -> list[str]:
     options = ["--foreground", "--quiet", "--runas", "0", "--config-net", "--ipv4-only", "--no-map-gw"]
-    options += ["--ns-ifname", _INTERFACE, "--mtu", _MTU, "--dns-forward", NAME_SERVER]
-    options += ["--address", f"{_SUBNET}.100", "--netmask", "24", "--gateway", f"{_SUBNET}.2"]
+    options += ["--ns-ifname", INTERFACE, "--mtu", _MTU, "--dns-forward", NAME_SERVER]
+    options += ["--address", f"{SUBNET}.100", "--netmask", "24", "--gateway", f"{SUBNET}.2"]
     options += [word for ports in ("-t", "-u", "-T", "-U") for word in (ports, "none")]
     return [*options, "--no-netns-quit", "--netns", _NAMESPACE, "--pid", "/proc/self/fd/1"]
 

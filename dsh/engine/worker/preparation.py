@@ -76,7 +76,7 @@ class Preparation:
         volumes = self._volumes()  # first, since a service must not be known by its name while it waits for one
         key, hostname = service or ("", _HOSTNAME)
         if run.network == "private" or run.bridge is not None:
-            occupant = Occupant(run.network, hostname, run.bridge, dict(run.services), key, run.privileged)
+            occupant = Occupant(run.network, hostname, run.bridge, dict(run.services), key, run.privileged, run.fenced)
             self.seat = self._cleanup.enter_context(workshop.seats.occupied(occupant))
         mounts = [self._mount(mount, volumes, secrets, (user.uid, user.gid)) for mount in run.mounts]
         mounts = self._with_system_files(mounts, view, hostname)

@@ -65,13 +65,14 @@ def request_for(
 def _with_network(ctx: Context, run: Run, bridged: bool) -> Run:
     choice, scope = ctx.session.part(NetworkChoice), ctx.caller.scope
     words = chain(run.args, (value for _, value in run.env))
+    lacks_grant = not ctx.session.policy.holds(ctx.caller, HOST_NETWORK)
     if bridged or (choice.plain == "host" and choice.names_a_service(scope, words)):
-        return run._replace(network=choice.bridged, bridge=scope)
+        return run._replace(network=choice.bridged, bridge=scope, fenced=choice.bridged == "private" and lacks_grant)
     network = choice.plain
     if network == "host" and not ctx.session.policy.permits(ctx.caller, HOST_NETWORK, " ".join(map(quote, run.args))):
         network = "none"
     joins = network == "private" and scope in choice.hostnames
-    return run._replace(network=network, bridge=scope if joins else None)
+    return run._replace(network=network, bridge=scope if joins else None, fenced=network == "private" and lacks_grant)
 
 
 def settled(ctx: Context, run: Run) -> Run:
