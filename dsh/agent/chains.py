@@ -201,4 +201,6 @@ class Chain:
 
 
 def _modifies(function: Function) -> bool:
-    return function.returns == function.receiver and function.name.startswith(("with-", "without-", "chown"))
+    """A module's functions have no rule for their names, so one that gives its own type counts."""
+    is_named_so = function.name.startswith(("with-", "without-", "chown"))
+    return function.returns == function.receiver and (is_named_so or bool(function.version))

@@ -203,9 +203,12 @@ def provider(self: LLM, ctx: Context) -> str:
 @function(example="llm | tools")
 def tools(self: LLM, ctx: Context) -> str:
     """The tools that the model has, with their schemas."""
+    from dsh.agent.mcp.outside_tools import running_servers
     from dsh.agent.tools import declare_tools
 
-    declared = self.tools or declare_tools(ctx, self)
+    if not (declared := self.tools):
+        with running_servers(ctx, self.servers) as outside:
+            declared = declare_tools(ctx, self, outside)
     return "".join(f"## {tool.name}\n{tool.description}\n{json.dumps(tool.parameters)}\n\n" for tool in declared)
 
 

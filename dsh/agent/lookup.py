@@ -37,7 +37,7 @@ def look_up(registry: Registry, scope: Scope, restrictions: Restrictions, argume
     if not functions:
         info = registry.types()[receiver]
         return " ".join([f"{receiver} has no functions for you.", info.description, *info.values])
-    listing = "\n".join(f"{_signature(function)}: {function.summary}" for function in functions)
+    listing = "\n".join(f"{_signature(function)}: {function.summary}".removesuffix(": ") for function in functions)
     # Better every name without its summary than a list with its middle cut out.
     return listing if len(listing) <= RESULT_LIMIT else "\n".join(map(_signature, functions))
 
@@ -97,7 +97,7 @@ def _signature(function: Function) -> str:
 def _explain(registry: Registry, function: Function) -> str:
     arguments = [_explain_parameter(registry, parameter) for parameter in function.parameters.values()]
     owner = f"{function.receiver}." if function.receiver else ""
-    return "\n".join([owner + _signature(function), function.description, *arguments])
+    return "\n".join(filter(None, [owner + _signature(function), function.description, *arguments]))
 
 
 def _explain_parameter(registry: Registry, parameter: Parameter) -> str:
@@ -109,4 +109,4 @@ def _explain_parameter(registry: Registry, parameter: Parameter) -> str:
         notes.append('octal text such as "0755"')
     elif parameter.default:
         notes.append(f"default {json.dumps(parameter.default)}")
-    return f"- {parameter.name} ({', '.join(notes)}): {parameter.description}"
+    return f"- {parameter.name} ({', '.join(notes)}): {parameter.description}".removesuffix(": ")

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from dsh.agent.attending import SessionNudges
 from dsh.agent.chains import RUN_TOOL, Chain, Outcome
 from dsh.agent.excerpts import RESULT_LIMIT, excerpt
 from dsh.agent.lookup import LOOKUP_TOOL, look_up
-from dsh.agent.mcp.outside_tools import running_servers
+from dsh.agent.mcp.outside_tools import OutsideTool
 from dsh.agent.messages import Message, Tool, ToolCall, ToolResult
+from dsh.agent.module_tools import ModuleTool, module_tools, those_that_fit
 from dsh.agent.nudges import Nudges
 from dsh.agent.paging import READ_TOOL, read
 from dsh.agent.restrictions import Restrictions
 from dsh.agent.returning import RETURN_TOOL, give_back
-from dsh.agent.scope import Scope
+from dsh.agent.scope import Owner, Scope
 from dsh.agent.spans import tool_span
 from dsh.agent.state import LLM, LLMCall
 from dsh.hints import Any
@@ -34,9 +36,11 @@ class LogFailure(DshError):
     """The conversation's log cannot be written. Nothing else stops the agent."""
 
 
-def declare_tools(ctx: Context, llm: LLM) -> tuple[Tool, ...]:
-    with running_servers(ctx, llm.servers) as outside:
-        return (*TOOLS, *(tool.declared for tool in outside))
+def declare_tools(ctx: Context, llm: LLM, outside: Iterable[OutsideTool]) -> tuple[Tool, ...]:
+    """For a conversation that starts with this Env, and with these tools of its MCP servers."""
+    scope = Scope(ctx, llm, Owner())
+    of_modules = those_that_fit(module_tools(ctx.registry, scope, Restrictions(scope, llm.blocked)))
+    return tuple({tool.name: tool for tool in (*TOOLS, *of_modules, *(each.declared for each in outside))}.values())
 
 
 class Toolbox:
@@ -65,6 +69,17 @@ class Toolbox:
             READ_TOOL.name: lambda ctx, given: read(ctx, scope, archive(), given),
             RETURN_TOOL.name: lambda ctx, given: give_back(ctx, scope, given),
         }
+
+    def offer(self, fixed: Iterable[Tool]) -> None:
+        """Take calls to those of the conversation's tools that are functions of its inputs."""
+        names = {tool.name for tool in fixed}
+        for tools in module_tools(self._ctx.registry, self._scope, self._restrictions):
+            for tool in tools:
+                if tool.declared.name in names:
+                    self.add(tool.declared, partial(self._run_module_tool, tool))
+
+    def _run_module_tool(self, tool: ModuleTool, ctx: Context, given: dict[str, Any]) -> Outcome | str:
+        return self._handlers[RUN_TOOL.name](ctx, tool.as_run(given))
 
     def add(self, tool: Tool, handler: _Handler) -> None:
         self._tools[tool.name], self._handlers[tool.name] = tool, handler

@@ -18,7 +18,7 @@ from dsh.agent.nudges import Nudge, Nudges, merged_text
 from dsh.agent.prompts import NO_PROMPT, context_note, describe_bindings, expand, system_prompt
 from dsh.agent.scope import Scope
 from dsh.agent.state import LLM
-from dsh.agent.tools import TOOLS, LogFailure, Toolbox, declare_tools
+from dsh.agent.tools import LogFailure, Toolbox, declare_tools
 from dsh.engine.http_client import Transient, with_retries
 from dsh.schema.context import Context
 from dsh.schema.errors import Cancelled, DshError
@@ -51,7 +51,7 @@ class Turn:
         self._since_compaction = len(conversation.llm.messages)
         self._failures: list[tuple[str, str]] = []  # the latest calls, while they have all failed
         if not conversation.llm.tools and not conversation.llm.servers:  # with servers, once they have started
-            conversation.llm = conversation.llm._replace(tools=declare_tools(ctx, conversation.llm))
+            conversation.llm = conversation.llm._replace(tools=declare_tools(ctx, conversation.llm, ()))
 
     @property
     def llm(self) -> LLM:
@@ -105,8 +105,9 @@ class Turn:
     @contextmanager
     def _outside_tools(self) -> Iterator[None]:
         with running_servers(self._ctx, self.llm.servers) as outside:
-            tools = self.llm.tools or (*TOOLS, *(tool.declared for tool in outside))
+            tools = self.llm.tools or declare_tools(self._ctx, self.llm, outside)
             self._conversation.llm = self.llm._replace(tools=tools)
+            self.toolbox.offer(tools)
             for tool in outside:
                 if any(tool.declared.name == fixed.name for fixed in tools):
                     self.toolbox.add(tool.declared, partial(tool.run, self._scope, self.toolbox.calls))

@@ -51,3 +51,68 @@ def test_with_current_module_offers_its_functions_and_only_the_fields_asked_for(
     listing, *fields = scripted_model.tool_results
     assert [line.partition("(")[0] for line in listing.splitlines()] == ["length", "notes", "shown", "tasks"]
     assert fields == ["yes", "no"]
+
+
+PAD = """
+class Ink(enum.Enum):
+    RED = 1
+    BLUE = 2
+
+@object_type
+class Pad:
+    text: str = ""
+
+    @function
+    def write(self, words: list[str], ink: Ink = Ink.RED, times: int = 1, header: File | None = None) -> Self:
+        '''Add to it.
+
+        words: What to add.
+        '''
+        self.text += (header.contents() if header else "") + f"{ink.name} {' '.join(words)};" * times
+        return self
+
+    @function
+    def read(self) -> str:
+        return self.text
+
+    @function
+    def burn(self) -> str:
+        return "gone"
+"""
+
+
+def tool_names(request):
+    return [tool["function"]["name"] for tool in request["tools"]][4:]
+
+
+def test_an_inputs_functions_are_tools_that_carry_its_state(dsh, module, scripted_model):
+    module("pad", PAD)
+    scripted_model.call("p_write", words=["a", "b"], header="h").call("p_write", words=["c"], ink="BLUE", times=2)
+    scripted_model.call("p_write", wrods=1, x=2).call("p_burn").call("p_read").say("Done.")
+    given = "env | with-pad-input p $(pad) --exclude-functions burn | with-file-input h $(file h 'top ')"
+    script = f"llm | with-env $({given}) | with-prompt go | env | input p | as-pad | text"
+    assert dsh.output(script, env=scripted_model.environment) == "top RED a b;BLUE c;BLUE c;"
+    *_, mistaken, masked, read = scripted_model.tool_results
+    assert ("Did you mean `words`?" in mistaken, "no tool `p_burn`" in masked) == (True, True)
+    assert read == "top RED a b;BLUE c;BLUE c;"
+    assert tool_names(scripted_model.requests[0]) == ["p_read", "p_write"]
+    assert scripted_model.requests[0]["tools"][-1]["function"]["parameters"] == {
+        "type": "object",
+        "properties": {
+            "words": {"type": "array", "items": {"type": "string"}, "description": "What to add."},
+            "ink": {"type": "string", "enum": ["RED", "BLUE"], "description": 'Default: "RED".'},
+            "times": {"type": "integer", "description": "Default: 1."},
+            "header": {"type": "string", "description": "The name or handle of a File."},
+        },
+        "required": ["words"],
+    }
+
+
+def test_the_tools_are_few_and_stay_fixed_when_resumed(dsh, module, scripted_model):
+    module("pad", PAD)
+    scripted_model.say("Hello.").call("p1_write", words=["a"]).say("Done.")
+    dsh.output('for n in {1..30}; do _eval "p$n=\\$(pad)"; done\n> hi', env=scripted_model.environment)
+    printed = dsh.output("late=$(pad)\n> write\n$p1 | read", "--resume", env=scripted_model.environment)
+    first, *_, last = scripted_model.requests
+    assert (printed, last["tools"]) == ("Done.\nRED a;", first["tools"])
+    assert 3 <= len(tool_names(first)) <= 15 and len(tool_names(first)) % 3 == 0
