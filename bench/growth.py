@@ -62,6 +62,16 @@ def results(dsh: Dsh, count: int) -> tuple[float, int]:
     return run(dsh, f"{ALPINE} | with-exec echo known | stdout; {ALPINE} | with-exec echo {count} | stdout")
 
 
+def listing(dsh: Dsh, count: int) -> tuple[float, int]:
+    dsh("cache", "prune")
+    results(dsh, count)
+    start, (_, peak) = time.perf_counter(), dsh.measured("cache")
+    seconds = time.perf_counter() - start
+    dsh("cache", "prune")
+    dsh.output(f"{ALPINE} | sync")
+    return seconds, peak
+
+
 def output(dsh: Dsh, megabytes: int) -> tuple[float, int]:
     return run(dsh, f"{ALPINE} | with-exec head -c {megabytes << 20} /dev/zero | stdout > /dev/null")
 
@@ -83,7 +93,9 @@ def agent_calls(dsh: Dsh, count: int) -> tuple[float, int]:
         for number in range(count):
             model.call("run", on="d", chain=[{"function": "with-new-file", "args": [f"f{number}", "text"]}])
         dsh.env |= model.say("Done.").environment | {"DSH_MAX_API_CALLS": json.dumps(count + 1)}
-        return run(dsh, "d=$(directory)\n> write")
+        serving = time.process_time()  # the model is this process, and parses the whole conversation each time
+        seconds, peak = run(dsh, "d=$(directory)\n> write")
+        return seconds - (time.process_time() - serving), peak
 
 
 ROWS: dict[str, tuple[Callable[[Dsh, int], tuple[float, int]], int]] = {
@@ -93,6 +105,7 @@ ROWS: dict[str, tuple[Callable[[Dsh, int], tuple[float, int]], int]] = {
     "parallel jobs": (jobs, 100),
     "lines of script": (lines, 10_000),
     "results in the store": (results, 100_000),
+    "results, listed by `dsh cache`": (listing, 100_000),
     "MiB of output": (output, 1024),
     "MiB file, in, changed and out": (large_file, 2048),
     "calls in an agent's turn": (agent_calls, 500),

@@ -99,8 +99,11 @@ class Store:
         return os.path.join(self.root, *parts)
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
-        with self._lock, self._translating():
-            return self._index.execute(query, parameters).fetchall()
+        with self._lock:
+            try:
+                return self._index.execute(query, parameters).fetchall()
+            except sqlite3.Error as error:  # `_translating` would take as long as the query
+                raise self._explained(error) from error
 
     def value(self, query: str, *parameters: object) -> Any:
         rows = self.rows(query, *parameters)
@@ -147,6 +150,13 @@ class Store:
             return json.loads(text)
         except ValueError:
             return None
+
+    def all_results(self) -> Iterator[tuple[str, str]]:
+        """Each key and its text, read a page at a time."""
+        last = ""
+        while page := self.rows("SELECT key, result FROM results WHERE key > ? ORDER BY key LIMIT 2000", last):
+            yield from page
+            last = page[-1][0]
 
     def record(self, key: str, result: object) -> None:
         self.record_all([(key, result)])
@@ -211,12 +221,14 @@ class Store:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
-            damaged = type(error) is sqlite3.DatabaseError
-            hint = "Delete that folder; it holds a cache" if damaged else "Check its permissions and free space"
-            hint = "Free some space, as `dsh cache prune` does" if _is_full(self.root) else hint
-            message = f"cannot use the store at {self.root}: {cause}"
-            raise DshError(message, f"{hint}, or set DSH_HOME to another folder.") from error
+            raise self._explained(error) from error
+
+    def _explained(self, error: Exception) -> DshError:
+        cause = error.strerror if isinstance(error, OSError) else error
+        damaged = type(error) is sqlite3.DatabaseError
+        hint = "Delete that folder; it holds a cache" if damaged else "Check its permissions and free space"
+        hint = "Free some space, as `dsh cache prune` does" if _is_full(self.root) else hint
+        return DshError(f"cannot use the store at {self.root}: {cause}", f"{hint}, or set DSH_HOME to another folder.")
 
 
 def _is_full(root: str) -> bool:

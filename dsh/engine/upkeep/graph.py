@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 
+from dsh.engine.files.blobs import NOTHING
 from dsh.engine.files.entries import DIRECTORY, FILE, HOST
 from dsh.engine.store import Store
 from dsh.schema.cancellation import Cancellation
@@ -40,7 +41,8 @@ class Inventory:
 
     def __init__(self, store: Store, cancellation: Cancellation) -> None:
         self.store, self.cancellation = store, cancellation
-        self.results = dict(store.rows(f"SELECT key, length(result) + {_ROW} FROM results"))
+        self.result_texts = dict(store.all_results())  # one that is replaced meanwhile is in its writer's lease
+        self.results = {key: len(text) + _ROW for key, text in self.result_texts.items()}
         self.pins = dict(store.rows(f"SELECT id, length(data) + {_ROW} FROM pins"))
         self.trees = dict(store.rows(f"SELECT id, length(entries) + 2 * {_ROW} FROM trees"))
         self.blobs = dict(store.rows(f"SELECT digest, coalesce(length(data), 0) + {_ROW} FROM blobs"))
@@ -103,8 +105,8 @@ class Marks:
         if name in inventory.pins:
             return names_in(store.value("SELECT data FROM pins WHERE id = ?", name) or "")
         if name in inventory.results:
-            return names_in(store.value("SELECT result FROM results WHERE key = ?", name) or "")
-        if name in inventory.blobs or name in inventory.blob_files:
+            return names_in(inventory.result_texts[name])
+        if name == NOTHING or name in inventory.blobs or name in inventory.blob_files:
             return []
         query = "SELECT layer FROM files JOIN layers ON id = layer WHERE digest = ? ORDER BY made"
         layers = [layer for (layer,) in store.rows(query, name)]

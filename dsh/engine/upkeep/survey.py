@@ -31,9 +31,9 @@ def survey(pruning: Pruning, conversations: str) -> list[dict[str, Any]]:
 
     images: dict[str, list[str]] = {}
     groups: dict[str, list[str]] = {group: [] for group in _GROUPS}
-    for key in inventory.results:
+    for key, text in inventory.result_texts.items():
         with suppress(ValueError, TypeError):
-            match json.loads(store.value("SELECT result FROM results WHERE key = ?", key)):
+            match json.loads(text):
                 case [str(reference), dict(), list(), list()]:
                     images.setdefault(reference or "imported", []).append(key)
                 case [int(), list(), _, list()]:

@@ -134,10 +134,9 @@ class Verification:
 
     def _drop_dependants(self) -> None:
         store = self._store
-        for (key,) in store.rows("SELECT key FROM results"):
-            text = store.value("SELECT result FROM results WHERE key = ?", key)
-            if text is not None and not self._is_usable(text):
-                store.rows("DELETE FROM results WHERE key = ?", key)
+        for key, text in store.all_results():
+            if not self._is_usable(text):
+                store.rows("DELETE FROM results WHERE key = ? AND result = ?", key, text)
                 self.dropped += 1
         # A pin cannot be made again, and most of its files may still be good.
         self.broken_pins = [
