@@ -87,7 +87,7 @@ def test_a_pin_stays_while_its_file_names_it(dsh, store):
     made = f"x=$({ALPINE} | with-exec sh -c 'echo kept > /f' | terminal --keep --cmd true); .save x"
 
     with Screen(dsh, "-c", made) as screen:
-        screen.wait_until(lambda: "pinned as a snapshot" in screen.text and not screen.process.isalive())
+        assert screen.status() == 0 and "pinned as a snapshot" in screen.text
     by_hand = dsh.output("file a by-hand | pin").strip()
     dsh.output(filling("other"), env={"DSH_CACHE_MAX": "0"})
     assert store.report("prune")["freed"] > 2 * MB
