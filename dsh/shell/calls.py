@@ -76,18 +76,13 @@ def no_functions(type_name: str, name: str) -> DshError:
 
 def unknown_command(registry: Registry, name: str, shell_functions: Iterable[str], folder: str) -> DshError:
     """The error for a first word that names nothing."""
-    if (
-        os.path.isfile(os.path.join(folder, "dagger.json"))
-        and (name == "." or name[:1].isalpha())
-        and not registry.module
-    ):
-        message = f"unknown function `{name}`; this folder is a Dagger module, which dsh cannot load"
-        return DshError(message, "`.help --all` lists what dsh has, and `dsh init` starts a module for dsh.")
-    if name == ".":
-        return DshError("`.` is the current module, and none is loaded", "To run a file here, write .source FILE.")
     if name and os.path.isfile(os.path.join(folder, name, "dagger.json")):
         return DshError(f"`{name}` is a Dagger module, which dsh cannot run", "`dsh init` starts a module for dsh.")
+    if name == ".":
+        return DshError("`.` is the current module, and none is loaded", "To run a file here, write .source FILE.")
     message = f"unknown {'builtin' if name.startswith('.') and '/' not in name else 'function'} `{name}`"
+    if name[:1].isalpha() and not registry.module and os.path.isfile(os.path.join(folder, "dagger.json")):
+        message += "; this folder is a Dagger module, whose functions dsh cannot load"
     if name == "cat":
         return DshError(message, "dsh runs no host program. $(< FILE) and $(<<EOF …) give their text.")
     if name in ("fg", "bg"):

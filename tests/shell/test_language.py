@@ -204,6 +204,7 @@ def test_a_dagger_module_is_named_as_one(tmp_path):
     (tmp_path / "dagger.json").write_text("{}")
     for script in ("./ | build", "build", ". | build"):
         assert "is a Dagger module" in run(tmp_path, script).err
+    assert "Did you mean `box`?" in run(tmp_path, "bx").err
 
 
 def test_help_covers_builtins_types_and_values(tmp_path):
