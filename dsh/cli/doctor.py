@@ -61,7 +61,7 @@ def _examine(session: Session) -> Iterator[Finding]:
         engine = session.part(Engine)
         yield _store(session.settings.store_dir)
         subject = "runtime"
-        yield Finding(OK, subject, engine.runtime or "the built-in launcher")
+        yield Finding(OK, subject, engine.steps.runtime or "the built-in launcher")
     except DshError as error:
         yield Finding(FAILED, subject, error.message, error.hint)
         return
@@ -161,7 +161,11 @@ def _containers(session: Session, engine: Engine) -> Finding:
         if problem := _attempt(engine, Run(Snapshot(EMPTY), ["probe"], network=network), _NOT_FOUND):
             if "mount overlay" in problem:
                 return _overlay_refused(session, problem)
-            remedy = "Unset DSH_RUNTIME to use the built-in launcher." if engine.runtime else _namespace_remedy(session)
+            remedy = (
+                "Unset DSH_RUNTIME to use the built-in launcher."
+                if engine.steps.runtime
+                else _namespace_remedy(session)
+            )
             return Finding(FAILED, "containers", f"with --network {network}: {problem}", remedy)
     return Finding(OK, "containers", "namespaces, overlay and seccomp work, with --network host and none")
 

@@ -140,4 +140,4 @@ def worker(ctx: Context, command_line: CommandLine) -> int:
         raise UsageError("`dsh worker` is for another dsh to start", "Use it with `dsh --engine ssh://HOST`.")
     engine = ctx.session.part(Engine)
     engine.caretaker.has_used_worker = True  # so that the store is kept under its cap afterwards
-    return serve_standard_streams(engine.store, engine.runtime, ctx.session)
+    return serve_standard_streams(engine.store, engine.steps.runtime, ctx.session)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import os
 import threading
 from functools import partial
 
+from dsh.engine.files.versioned import VersionedFile
 from dsh.engine.store import key_of
 from dsh.hints import Any
 from dsh.modules.module import Module
 from dsh.schema.context import Context, Session
 from dsh.schema.effects import Caller
-from dsh.schema.errors import DshError, Refused
+from dsh.schema.errors import Refused
 from dsh.schema.policy import ModuleRights
 
 FORMAT_VERSION = 1
@@ -51,14 +51,15 @@ class Grants:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._path = os.path.join(session.settings.state_dir, "grants.json")
+        path = os.path.join(session.settings.state_dir, "grants.json")
+        self._file = VersionedFile(path, FORMAT_VERSION, "modules", _checked)
         self._asking = threading.Lock()
 
     def require(self, module: Module, what: str, digest: str, detail: str, way_round: str) -> None:
         # The user edits a project's module all day, and is not to be asked after each edit.
         source, version = module.place.identity, "any" if module.inside else module.version
         with self._asking:
-            if digest in self._read()["modules"].get(source, {}).get(version, {}):
+            if digest in self._file.read().get(source, {}).get(version, {}):
                 return
             request, asker = f"Module {module.name} requests {what}", self._session.asker
             origin = f"{module.name} is {module.place.address(pinned=True)}"
@@ -70,31 +71,11 @@ class Grants:
             self._add(source, version, digest, what)
 
     def _add(self, source: str, version: str, digest: str, what: str) -> None:
-        from dsh.engine.files.replacing import locked_folder, replace_file
+        with self._file.changing() as modules:
+            versions = modules.get(source, {})
+            versions[version] = {**versions.pop(version, {}), digest: what}
+            modules[source] = dict(list(versions.items())[-_VERSIONS_KEPT:])
 
-        try:
-            os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)
-            with locked_folder(os.path.dirname(self._path)):
-                listed = self._read()
-                versions = listed["modules"].get(source, {})
-                versions[version] = {**versions.pop(version, {}), digest: what}
-                listed["modules"][source] = dict(list(versions.items())[-_VERSIONS_KEPT:])
-                replace_file(self._path, json.dumps(listed, indent=1).encode(), mode=0o600)
-        except OSError as error:
-            raise DshError(f"cannot write {self._path}: {error.strerror}", "Check its permissions.") from error
 
-    def _read(self) -> dict[str, Any]:
-        try:
-            with open(self._path, "rb") as file:
-                listed = json.load(file)
-            if listed["version"] > FORMAT_VERSION:
-                message = f"{self._path} has format version {listed['version']}, and this dsh reads {FORMAT_VERSION}"
-                raise DshError(message, "Update dsh.")
-            modules = {
-                source: {name: dict(each) for name, each in kept.items()} for source, kept in listed["modules"].items()
-            }
-            return {**listed, "modules": modules}
-        except FileNotFoundError:
-            return {"version": FORMAT_VERSION, "modules": {}}
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise DshError(f"cannot read {self._path}", "Mend or delete it; dsh then asks again.") from error
+def _checked(modules: Any) -> dict[str, Any]:
+    return {source: {name: dict(each) for name, each in kept.items()} for source, kept in modules.items()}

@@ -225,7 +225,7 @@ class Shell:
             if self.ctx.session.settings.cache_to and self.status not in _SIGNAL_TRAPS:
                 from dsh.engine.client import Engine
 
-                self.ctx.session.part(Engine).publish_shared(self.ctx.cancellation)
+                self.ctx.session.part(Engine).steps.publish_shared(self.ctx.cancellation)
             return self.status
 
         self._cancellation = Cancellation()

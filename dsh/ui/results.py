@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import chain
 
+from dsh.engine.upkeep.sizes import size_text
 from dsh.hints import Any
 from dsh.schema.context import Context
 from dsh.schema.declare import shell_name
@@ -14,7 +15,7 @@ from dsh.schema.values import Revealed, TextStream, Value, encode, scalar_text
 from dsh.shell.streams import encode_any
 from dsh.shell.text import printed_text
 from dsh.ui.safe_text import spelled_out
-from dsh.ui.tables import dim, one_line, size_text, table
+from dsh.ui.tables import dim, one_line, table
 
 _SAMPLE_BYTES = 8000
 

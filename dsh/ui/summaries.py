@@ -6,13 +6,14 @@ from collections.abc import Callable
 
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import DIRECTORY, FILE, SYMLINK
+from dsh.engine.upkeep.sizes import size_text
 from dsh.hints import TYPE_CHECKING, Any
 from dsh.schema.context import Context
 from dsh.schema.values import decode
 from dsh.shell.streams import coloured_patch
 from dsh.syntax.quoting import quote
 from dsh.ui.safe_text import fit, last_drawn, spelled_out
-from dsh.ui.tables import dim, one_line, size_text, table
+from dsh.ui.tables import dim, one_line, table
 
 if TYPE_CHECKING:
     from dsh.objects.changeset.state import Changeset

@@ -29,10 +29,3 @@ def dim(text: str) -> str:
 
 def one_line(text: str) -> str:
     return spelled_out(text.rstrip("\n")).replace("\n", "\\n").replace("\t", " ")
-
-
-def size_text(size: int) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} B"

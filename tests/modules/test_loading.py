@@ -136,7 +136,7 @@ def test_a_dagger_module_is_called_one(dsh, failure):
 def test_a_cached_call_starts_no_worker_and_parses_nothing(dsh, module):
     module("greeter", greeter("hi"))
     script = dsh.write("../a.dsh", "greet you")
-    assert dsh(script).stdout == "hi you\n"
+    assert dsh(script).stdout == dsh(script).stdout == "hi you\n"  # the second starts a worker ahead, in vain
     command = [sys.executable, "-X", "importtime", "-m", "dsh", script]
     imported = subprocess.run(command, cwd=dsh.folder, env=dsh.env, capture_output=True, text=True).stderr.split()
     assert {"lark", "tomllib", "inspect", "dsh.engine.wire", "dsh.agent.functions"}.isdisjoint(imported)

@@ -54,9 +54,9 @@ def test_a_bound_step_runs_once_for_each_time_it_is_written(dsh):
 
 def test_a_step_that_asks_to_be_cached_starts_nothing_the_second_time(dsh):
     script = PRELUDE + "$client | with-exec --cache redis-cli -h db time | stdout"
-    first, second = dsh.run(script), dsh.run(script, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    first, second, third = dsh.run(script), dsh.run(script), dsh.run(script, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "start db" in first.stderr and "start db" not in second.stderr
-    assert first.stdout == second.stdout != "" and "dsh.engine.connection" not in second.stderr
+    assert first.stdout == second.stdout != "" and "dsh.engine.connection" not in third.stderr
 
 
 def test_services_depend_on_others_and_find_each_other_by_host_name(dsh):

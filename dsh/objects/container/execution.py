@@ -138,7 +138,7 @@ def with_exec(
                 open_shell(ctx, after(self, outcome), privileged=insecure_root_capabilities)
         raise failure
     if not (ctx.record and ctx.record.effects & _SAW_A_SECRET) or ctx.session.settings.cache_secrets:
-        engine.share(run, outcome)
+        engine.steps.share(run, outcome)
     return _finished(ctx, self, outcome, redirections)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import Snapshot
 from dsh.engine.files.trees import EMPTY
+from dsh.engine.images.obtaining import pull
 from dsh.engine.registry.reference import Reference, canonical_registry
 from dsh.hints import TYPE_CHECKING
 from dsh.objects.container.image_settings import with_image
@@ -52,7 +53,7 @@ def from_image(self: Container, ctx: Context, address: str, *, registry_service:
     """
     reference = Reference.parse(address)
     logins, via = registry_access(ctx, self, reference, registry_service, "from")
-    image = ctx.session.part(Engine).pull(str(reference), self.platform, logins, ctx.cancellation, ctx.activity, via)
+    image = pull(ctx.session.part(Engine), str(reference), self.platform, logins, ctx.cancellation, ctx.activity, via)
     return with_image(self, image, address)
 
 

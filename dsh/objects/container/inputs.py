@@ -31,7 +31,7 @@ def note_inputs(ctx: Context, container: Container, run: Run) -> None:
         "the standard input": run.stdin,
         "the network": (run.network, run.bridge or None),
         "a flag of with-exec": (run.privileged, run.init, run.expect, run.caps),
-        "DSH_RUNTIME": engine.runtime,
+        "DSH_RUNTIME": engine.steps.runtime,
     }
     ctx.activity.inputs = {
         "name": engine.fingerprint(run.args),

@@ -11,6 +11,7 @@ from dsh.engine.client import Engine
 from dsh.engine.files.blobs import BlobWriter
 from dsh.engine.files.entries import FILE, Entry
 from dsh.engine.files.trees import EMPTY
+from dsh.engine.images.obtaining import forget_image, import_image
 from dsh.engine.registry import platforms
 from dsh.engine.registry.reference import DOCKER_HUB, Reference
 from dsh.hints import TYPE_CHECKING, Any
@@ -143,7 +144,7 @@ def publish(
     if mirror and reference.registry == DOCKER_HUB and not via:
         ctx.events.notice(f"{reference} went to DSH_REGISTRY_MIRROR, which stands in for {DOCKER_HUB}.")
     for platform in {platforms.current(), *(variant.platform for variant in image.variants)}:
-        engine.forget_image(str(reference), platform)
+        forget_image(engine, str(reference), platform)
     return str(reference._replace(digest=image.top["digest"]))
 
 
@@ -217,7 +218,7 @@ def import_archive(self: Container, ctx: Context, source: File, *, tag: str = ""
         archive = ImageArchive(engine.blobs, engine.blobs.chunks(source.entry.ref), source.name, ctx.cancellation)
         return archive.image(tag, self.platform)
 
-    image = engine.import_image((source.entry.ref, tag, self.platform), read, ctx.cancellation, ctx.activity)
+    image = import_image(engine, (source.entry.ref, tag, self.platform), read, ctx.cancellation, ctx.activity)
     return with_image(self, image, source.name)
 
 
@@ -265,7 +266,7 @@ def container_image(self: Host, ctx: Context, name: str) -> Container:
     def read() -> tuple[dict[str, Any], list[dict[str, Any]]]:
         return ImageArchive(engine.blobs, store.save(image_id), name, ctx.cancellation).image("", "")
 
-    image = engine.import_image(image_id, read, ctx.cancellation, ctx.activity)
+    image = import_image(engine, image_id, read, ctx.cancellation, ctx.activity)
     platform = platforms.described_by(image.config) if image.config.get("architecture") else platforms.current()
     return with_image(Container(image.root, platform), image, name)
 

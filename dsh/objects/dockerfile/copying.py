@@ -14,6 +14,7 @@ from dsh.engine.files.paths import Parts, join, locate, lookup, split
 from dsh.engine.files.selection import SKIP, Selection
 from dsh.engine.files.trees import EMPTY, Trees
 from dsh.engine.files.users import find_owner, find_user
+from dsh.engine.images.obtaining import unpack_tar
 from dsh.hints import TYPE_CHECKING, NamedTuple
 from dsh.objects.dockerfile import downloads
 from dsh.objects.dockerfile.modes import changed_mode
@@ -201,7 +202,7 @@ class Copy:
     def _unpack(self, source: _Source, parts: Parts, existing: Entry | None) -> bool:
         """False if it is no tar archive."""
         below = existing if existing and existing.kind == DIRECTORY else self._new_folder
-        unpacked = self._engine.unpack_tar(source.entry, below, self._owner, self._build.ctx.cancellation)
+        unpacked = unpack_tar(self._engine, source.entry, below, self._owner, self._build.ctx.cancellation)
         if unpacked is not None:
             self._root = edits.put(self._trees, self._root, self._folder(parts, existing), unpacked, self._new_folder)
         return unpacked is not None

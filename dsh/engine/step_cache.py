@@ -1,0 +1,79 @@
+"""The results of commands: those in the store, and those in a registry's cache."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+
+from dsh.engine.caretaker import Caretaker
+from dsh.engine.files.blobs import Blobs
+from dsh.engine.files.entries import HOST, Snapshot
+from dsh.engine.ids import expected_mapping
+from dsh.engine.requests import TIMED_OUT, Outcome, Run
+from dsh.engine.runtimes import find_runtime
+from dsh.engine.store import Store
+from dsh.hints import TYPE_CHECKING
+from dsh.schema.cancellation import Cancellation
+from dsh.schema.context import Session
+
+if TYPE_CHECKING:
+    from dsh.engine.remote.shared_cache import SharedCache
+    from dsh.engine.remote.workers import Workers
+
+
+class StepCache:
+    def __init__(self, session: Session, store: Store, blobs: Blobs, caretaker: Caretaker) -> None:
+        self._session, self._settings = session, session.settings
+        self._store, self._blobs, self._caretaker = store, blobs, caretaker
+        self.far: Workers | None = None  # they have stores of their own
+        self.shared: SharedCache | None = None
+
+    def find(self, run: Run, cancellation: Cancellation | None = None) -> Outcome | None:
+        if self._settings.no_cache:
+            return None
+        if (stored := None if self.far else self._stored(run)) or self.shared is None or run.nonce:
+            return stored
+        has_secret = run.secret_env or any(mount.kind == "secret" for mount in run.mounts)
+        if has_secret and not self._settings.cache_secrets:
+            return None
+        return self.shared.find(self._shared_key(run), run, cancellation or Cancellation())
+
+    def _stored(self, run: Run) -> Outcome | None:
+        if not (known := self._store.result(key := run.key(self._ids, self.runtime))):
+            return None
+        outcome = Outcome.from_data(known)
+        output = outcome.output
+        blobs = zip(output[:3], (*output[3:], 0), strict=True) if output else ()
+        if all(self._blobs.looks_whole(*blob) for blob in blobs) and self.has_layers([outcome.root, *outcome.mounts]):
+            return outcome
+        self._caretaker.drop_damaged(key)
+        return None
+
+    def has_layers(self, snapshots: Sequence[Snapshot | None]) -> bool:
+        layers = (each.base for each in snapshots if each and each.base and not each.base.startswith(HOST))
+        return all(os.path.exists(self._store.path("layers", layer)) for layer in layers)
+
+    @cached_property
+    def runtime(self) -> str:
+        """It is a part of each key."""
+        return find_runtime(self._session.environ.get("DSH_RUNTIME", "")) if self.far is None else ""
+
+    @cached_property
+    def _ids(self) -> str:
+        return expected_mapping().name
+
+    def share(self, run: Run, outcome: Outcome) -> None:
+        """Offer a step's result to --cache-to."""
+        if self.shared is not None and not run.nonce and outcome.status < TIMED_OUT:  # or it was killed, or never ran
+            self.shared.add(self._shared_key(run), run, outcome)
+
+    def publish_shared(self, cancellation: Cancellation) -> None:
+        if self.shared is not None:
+            self.shared.publish(cancellation)
+
+    def _shared_key(self, run: Run) -> str:
+        from dsh.engine.remote.shared_cache import shared_key
+
+        ids = self.far.facts["ids"] if self.far else expected_mapping().kind
+        return shared_key(run, ids, self._settings.project)
