@@ -79,6 +79,8 @@ def rows(dsh: Dsh, registry: Registry, docker: Tool, podman: Tool, buildah: Tool
     }
     one = "container | from alpine | with-exec true | stdout"
     yield Row("one uncached exec", 0.6, {"dsh": ours(one, "--no-cache"), **runs})
+    cold = ours(one, "--no-cache", before=lambda: dsh.output("true"))
+    yield Row("the same, with no worker started ahead", None, {"dsh": cold, **runs})
     yield Row(
         "the same, dsh with a private network", None, {"dsh": ours(one, "--no-cache", "--network=private"), **runs}
     )
@@ -88,6 +90,12 @@ def rows(dsh: Dsh, registry: Registry, docker: Tool, podman: Tool, buildah: Tool
     uncached = builds(dockerfile.parent, "--no-cache")
     yield Row("10 small steps, uncached", 0.3, {"dsh": ours(ten, "--no-cache"), **uncached}, rounds=5)
     yield Row("10 small steps, cached", 0.9, {"dsh": ours(ten), **builds(dockerfile.parent)})
+    in_vain = ours(ten, before=lambda: dsh.output(one, "--no-cache"))
+    yield Row(
+        "the same, just after an uncached run",
+        None,
+        {"dsh": in_vain, "BuildKit": builds(dockerfile.parent)["BuildKit"]},
+    )
 
     tree = dsh.write("tree/Dockerfile", f"FROM {alpine}\nCOPY . /src\nRUN wc -c /src/d0/f0.txt\n").parent
     write_tree(tree, 5000)

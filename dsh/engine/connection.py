@@ -12,10 +12,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 
 import dsh
-from dsh.engine.store import Store
-from dsh.engine.wire import Handler, Peer
+from dsh.hints import TYPE_CHECKING
 from dsh.schema.context import Session
 from dsh.schema.errors import DshError
+
+if TYPE_CHECKING:
+    from dsh.engine.store import Store
+    from dsh.engine.wire import Handler
 
 _BOOT = "import sys; sys.path[:] = sys.argv[2:]; from dsh.engine.worker.main import main; main(sys.argv[1])"
 
@@ -57,6 +60,8 @@ class WaitingWorker:
 
 class LocalWorker:
     def __init__(self, waiting: WaitingWorker, handlers: Mapping[str, Handler]) -> None:
+        from dsh.engine.wire import Peer  # not before the fork, which would wait for it
+
         self._pid = waiting.pid
         self.peer = Peer(waiting.reading, waiting.writing, handlers, first_number=1)
         threading.Thread(target=self.peer.serve, daemon=True).start()

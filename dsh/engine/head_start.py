@@ -23,7 +23,6 @@ class HeadStart:
         self._was_wanted, self._is_wanted = os.path.exists(self._sign), False
         self._worker: WaitingWorker | None = None
         if self._was_wanted and not session.settings.engine and sys.platform == "linux":
-            import dsh.engine.client  # noqa: F401 - both processes need it, so it is imported before the fork
             from dsh.engine.connection import WaitingWorker, can_fork
 
             with suppress(OSError):  # if it is needed, the usual start says what is wrong
