@@ -1,4 +1,7 @@
-"""Read host files into the store. A file whose inode, size and times are as last seen is not read again."""
+"""Read host files into the store.
+
+A file whose inode, size and times are as last seen is not read again, and a folder of such files is not hashed again.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ import hashlib
 import os
 import stat
 import time
+from contextlib import suppress
 
 from dsh.engine.files.blobs import CHUNK, SMALL, Blobs, BlobWriter
 from dsh.engine.files.checkouts import text_of, tracked_though_ignored, with_checkout_rules
@@ -33,6 +37,7 @@ class HostReader:
         self._small: dict[str, bytes] = {}
         self._small_bytes = 0
         self._ignored: list[str] = []
+        self._listed: list[Entry] = []  # the trees that `_folders` names
         self._folders: list[tuple[str, object]] = []
 
     def directory(self, path: str, selection: Selection, remember: bool = True) -> Entry:
@@ -72,10 +77,8 @@ class HostReader:
         children = list(os.scandir(path))
         if selection.gitignore:
             selection = selection.with_ignore_rules(text_of(f"{path}/.gitignore"), prefix)
-        known = self._known(path)
-        seen = {child.name: known[child.name] for child in children if child.name in known}
         keeps_all = selection.keeps_all
-        tree = {}
+        files, tree = {}, {}
         for child in children:
             name = child.name
             verdict = KEEP if keeps_all else selection.verdict(prefix + name, child.is_dir(follow_symlinks=False))
@@ -85,7 +88,7 @@ class HostReader:
             try:
                 info = child.stat(follow_symlinks=False)
                 if stat.S_ISREG(info.st_mode):
-                    tree[name] = self._read_file(path, name, info, seen)
+                    files[name] = info
                 elif stat.S_ISLNK(info.st_mode):
                     tree[name] = Entry(SYMLINK, 0o777, mtime=info.st_mtime_ns, ref=os.readlink(child.path))
                 elif stat.S_ISDIR(info.st_mode) and child.path != self._own_folder:
@@ -95,9 +98,25 @@ class HostReader:
                         tree[name] = folder
             except FileNotFoundError:
                 continue  # deleted while we read
+        if not files:
+            return self._trees.directory(tree, like)
+        signatures = [(name, _signature(info)) for name, info in files.items()]
+        listing = key_of("host listing", path, signatures, tree)
+        if unchanged := self._store.result(listing):
+            ref, size = unchanged["host files"]
+            return like._replace(ref=ref, size=size)
+        known = self._known(path)
+        seen = {child.name: known[child.name] for child in children if child.name in known}
+        for name, info in files.items():
+            with suppress(FileNotFoundError):
+                tree[name] = self._read_file(path, name, info, seen)
         if seen != known:
             self._folders.append((_key(path), {"host files": seen}))
-        return self._trees.directory(tree, like)
+        folder = self._trees.directory(tree, like)
+        if all(name in seen and seen[name][0] == signature for name, signature in signatures):  # none is too young
+            self._listed.append(folder)
+            self._folders.append((listing, {"host files": [folder.ref, folder.size]}))
+        return folder
 
     def _add_tracked(self, root: Entry, folder: str, path: str, selection: Selection) -> Entry:
         parent, name = os.path.split(full := f"{folder}/{path}")
@@ -111,7 +130,7 @@ class HostReader:
         return root
 
     def _read_file(self, folder: str, name: str, info: os.stat_result, seen: dict[str, Any]) -> Entry:
-        signature = f"{info.st_ino} {info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
+        signature = _signature(info)
         known = seen.get(name)
         if known is not None and known[0] == signature:
             digest, size = known[1], info.st_size
@@ -149,9 +168,14 @@ class HostReader:
 
     def _flush(self) -> None:
         self._blobs.put_small(self._small)
+        self._trees.save(*self._listed)
         if self._folders:
             self._store.record_all(self._folders)
-        self._small, self._small_bytes, self._folders = {}, 0, []
+        self._small, self._small_bytes, self._listed, self._folders = {}, 0, [], []
+
+
+def _signature(info: os.stat_result) -> str:
+    return f"{info.st_ino} {info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
 
 
 def _key(folder: str) -> str:
