@@ -272,7 +272,11 @@ class Context:
 
     def _as_value(self, record: Record, type_name: str, result: Any) -> Value:
         if element := element_type(type_name):
-            return [self._as_value(record, element, each) for each in result]
+            values = [self._as_value(record, element, each) for each in result]
+            for index, (value, each) in enumerate(zip(values, result, strict=True)):
+                if isinstance(value, Record) and value is not each:
+                    value.element_of = record, index, len(values)
+            return values
         if isinstance(result, Record):
             return result
         if self.registry.is_object(type_name):

@@ -21,6 +21,7 @@ class Record:
         "author",
         "digest",
         "effects",
+        "element_of",
         "function",
         "inputs",
         "is_opaque",
@@ -56,6 +57,7 @@ class Record:
         self.mentions: Mapping[str, str] = {}  # the text variables that its words read, for `.save` to name
         self.type = function.returns
         self.pinned: Any = None  # a result that is fixed for good
+        self.element_of: tuple[Record, int, int] | None = None  # the call that gave a list, a place, and its length
         self.served: bool = function.serves or bool(receiver and receiver.served and receiver.type == self.type)
         unseen_state = self.served and function.fresh_if_served and not arguments.get(function.fresh_if_served)
         self.nonce = nonce or (os.urandom(12).hex() if self.turns_on(function.fresh) or unseen_state else "")
@@ -113,6 +115,13 @@ def flatten(value: Value) -> Iterator[Value]:
             yield from flatten(element)
     else:
         yield value
+
+
+def call_behind(value: Value) -> Record | None:
+    """The call that gave a list of objects, if the value is still that whole list."""
+    places = [isinstance(each, Record) and each.element_of for each in value] if isinstance(value, list) else []
+    call = places[0][0] if places and places[0] else None
+    return call if places == [(call, index, len(places)) for index in range(len(places))] else None
 
 
 def effects_of(value: Value) -> frozenset[str]:

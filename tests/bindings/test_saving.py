@@ -37,6 +37,16 @@ def test_recipes_are_short_and_name_each_other(dsh):
     assert saved(dsh) == first
 
 
+def test_a_list_of_objects_is_saved_as_the_call_that_gave_it(dsh):
+    script = """
+    c=$(container | with-exposed-port 80 | with-exposed-port 81); ports=$($c | exposed-ports)
+    for last in $ports; do part=$(list $last); done; .save
+    """
+    assert "left out part: it has no recipe" in dsh.run(script).stderr
+    assert saved(dsh).endswith("ports=$($c | exposed-ports)\n")
+    assert dsh.output("$ports | port") == "80\n81\n"
+
+
 def test_a_clone_elsewhere_works(dsh):
     dsh.write("sub/data/f", "mine")
     dsh.write(".git/HEAD", "")

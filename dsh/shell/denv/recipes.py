@@ -13,7 +13,7 @@ from dsh.schema.declare import Function
 from dsh.schema.errors import DshError
 from dsh.schema.policy import NEVER_IN_A_FILE
 from dsh.schema.recipes import Style, pipeline_text, portable_path, scalar_recipe
-from dsh.schema.records import Record, flatten, walk
+from dsh.schema.records import Record, call_behind, flatten, walk
 from dsh.schema.values import STRING, Revealed, Value, scalar_text, type_of
 from dsh.shell.denv.document import starts_a_secret
 from dsh.shell.state import TELLING_LENGTH
@@ -62,6 +62,7 @@ class RecipeWriter(Style):
                 raise DshError("it is an array with keys or gaps", "Save its elements under names of their own.")
             self._check(value.values())
             return f"({' '.join(self._value(element, mentions) for element in value.values())})"
+        value = call_behind(value) or value
         self._check(value)
         return self._value(value, mentions)
 
