@@ -203,6 +203,8 @@ class Checker:
         if name in NAME_SPACES and len(words) > 1 and (inner := constant(words[1])):
             function, words, types = self._registry.core_first().require(ROOT, inner), words[1:], types[1:]
         elif (found := self._function(name, piped)) is None:
+            if name.startswith(".") and name not in self._functions and (builtin := find_builtin(name)):
+                builtin.check([constant(word) for word in words[1:]])
             return self._yielded_type(name) if piped == ROOT and not stage.redirects else None
         else:
             function = found

@@ -108,8 +108,15 @@ def test_the_folders_are_those_that_platformdirs_chooses(monkeypatch, home, base
     assert own_folders(os.environ) == tuple(getattr(theirs, f"user_{kind}_dir") for kind in Folders._fields)
 
 
-def test_check_knows_the_agents_builtins(dsh):
-    assert dsh("check", dsh.write("s.dsh", ".diff; .apply")) == ("", "", 0)
+def test_check_accepts_builtins_that_are_used_rightly(dsh):
+    assert dsh("check", dsh.write("s.dsh", ".diff; .save --to --odd --pin; .env $none; .echo --x")) == ("", "", 0)
+
+
+@pytest.mark.parametrize("line", [".save a --pinn", ".history --scrip", ".install ./m --nam x", ".undo 2", ".env a"])
+def test_check_finds_a_misused_builtin(dsh, line):
+    checked = dsh("check", dsh.write("s.dsh", line))
+    assert checked.status == dsh.run(line).status == 2
+    assert "s.dsh:1:1: " in checked.stdout and "Usage: " in checked.stdout
 
 
 def test_errtrace_runs_the_trap_inside_functions(dsh):

@@ -5,9 +5,11 @@ A name that starts with a dot is dsh's own. One that starts with an underscore i
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
+from itertools import pairwise
 
 from dsh.hints import TYPE_CHECKING, NamedTuple
 from dsh.schema.errors import DshError, UsageError
@@ -58,6 +60,16 @@ class Builtin(NamedTuple):
     @property
     def summary(self) -> str:
         return self.description.partition("\n")[0]
+
+    def check(self, words: Sequence[str | None]) -> None:
+        """Raise for what its usage rules out. A word is None where its text is not known."""
+        hint, flags = f"Usage: {self.usage}", re.findall(r"\[(--\w+)( ?)", self.arguments)
+        if self.name.startswith(".") and not self.arguments and any(words):
+            raise UsageError(f"`{self.name}` takes no argument(s)", hint)
+        for before, word in pairwise(["", *words]) if flags else ():
+            is_value = before is None or (before, " ") in flags
+            if word and word.startswith("--") and not is_value and word.partition("=")[0] not in dict(flags):
+                raise UsageError(f"`{self.name}` has no flag `{word}`", hint)
 
 
 class Call:
