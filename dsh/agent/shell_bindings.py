@@ -15,7 +15,7 @@ from dsh.schema.records import Record, effects_of, walk
 from dsh.schema.settings import is_setting
 from dsh.schema.values import Value, type_of
 from dsh.shell import variables as origins
-from dsh.shell.variables import Slot, Variables, is_name
+from dsh.shell.variables import Deferred, Slot, Variables, is_name
 
 _SHELLS_OWN = frozenset({"_", "agent", "HOME", "IFS", "OLDPWD", "PWD"})
 _WITHHELD = SENSITIVE | {START}  # a terminal of the user's has their network and volumes
@@ -49,6 +49,17 @@ class ShellBindings(Owner):
         notes = [note for name in list(self.edits) if (note := self._refresh(name))]
         inputs = {name: binding for name in self.variables.names() if (binding := self._given(name))}
         return Env(inputs, {}, privileged=True, writable=True), notes
+
+    def of_module_types(self) -> Env:
+        """Without reading the host, or building a file's binding that is known to have another type."""
+        inputs = {}
+        for name in self.variables.names():
+            held, registry = self.variables.slot(name).value, self._ctx.registry
+            known = held.type if isinstance(held, Deferred) else None
+            is_other = known is not None and not any(each.version for each in registry.functions(known).values())
+            if not is_other and (binding := self._given(name)):
+                inputs[name] = binding
+        return Env(inputs, {})
 
     def may_bind(self, name: str) -> bool:
         """A name that the agent cannot read is not its to overwrite or to shadow."""

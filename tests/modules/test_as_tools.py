@@ -1,7 +1,10 @@
 """A module's functions as a model's tools."""
 
+import asyncio
+
 import pytest
 
+from tests.agent.mcp.test_dsh_mcp import connected
 from tests.support.git_servers import Repository
 
 TOKEN = "tok-5f2a9c0e71"
@@ -106,6 +109,20 @@ def test_an_inputs_functions_are_tools_that_carry_its_state(dsh, module, scripte
         },
         "required": ["words"],
     }
+
+
+def test_dsh_mcp_serves_them_too(dsh, module):
+    module("pad", PAD)
+    dsh.write(".denv", "p=$(pad)\n_own=$(pad)\nslow=$(container | from alpine | with-exec sleep 600 | stdout)\n")
+
+    async def talk():
+        async with connected(dsh, "--trust") as tools:
+            names = {tool.name for tool in (await tools.client.list_tools()).tools}
+            dsh.write(".denv", "p=$(pad)\n")
+            await tools.works("p_write", words=["a"])
+            return {name for name in names if "_" in name}, await tools.works("p_read")
+
+    assert asyncio.run(talk()) == ({"p_burn", "p_read", "p_write"}, "RED a;")
 
 
 def test_the_tools_are_few_and_stay_fixed_when_resumed(dsh, module, scripted_model):

@@ -13,7 +13,7 @@ from dsh.agent.prompts import describe_bindings, system_prompt
 from dsh.agent.results import with_handle
 from dsh.agent.returning import RETURN_TOOL
 from dsh.agent.scope import Scope, bare
-from dsh.agent.tools import TOOLS, Toolbox
+from dsh.agent.tools import Toolbox, declare_tools
 from dsh.engine.client import Engine
 from dsh.engine.files.patches import patch_text
 from dsh.hints import Any
@@ -46,11 +46,11 @@ def _nothing_to_return(ctx: Context, given: dict[str, Any]) -> str:
 class ServedTools:
     """One client's work. Calls must come one at a time."""
 
-    tools = (*TOOLS, BINDINGS_TOOL, DIFF_TOOL, APPLY_TOOL)
-
     def __init__(self, project: Project) -> None:
         self._project = project
         self._llm = new_conversation()
+        declared = declare_tools(project.ctx, self._llm._replace(env=project.bindings.of_module_types()), ())
+        self.tools = (*declared, BINDINGS_TOOL, DIFF_TOOL, APPLY_TOOL)
         self._archive: list[Message] = []
         self._notes = self._warnings()  # some clients never show the instructions
         self.instructions = "\n".join([system_prompt(self._llm), _GUIDE, *self._notes])
@@ -86,6 +86,7 @@ class ServedTools:
         llm = self._llm._replace(env=env)
         scope = Scope(ctx, llm, self._project.bindings)
         toolbox = Toolbox(ctx, scope, llm, lambda: self._archive)
+        toolbox.offer(self.tools)
         toolbox.add(BINDINGS_TOOL, lambda ctx, given: self._list(ctx, scope))
         toolbox.add(DIFF_TOOL, lambda ctx, given: self._diff(ctx, scope, given))
         toolbox.add(APPLY_TOOL, lambda ctx, given: self._apply(ctx, scope, given))
