@@ -72,10 +72,11 @@ def _run_shell(ctx: Context, command_line: CommandLine) -> int:
     from dsh.engine.head_start import HeadStart
     from dsh.syntax.source import Source
 
-    arguments, source = command_line.arguments, None
+    arguments, source, name = command_line.arguments, None, "dsh"
     from_file = bool(arguments) and arguments[0] != "-" and not command_line.has("command")
     if command_line.has("command"):
         source = Source("-c", command_line.last("command"))
+        name, *arguments = arguments or [name]  # as in bash, the first word is $0
     elif from_file:
         source, arguments = read_script(arguments[0]), arguments[1:]
     elif arguments or not os.isatty(0):
@@ -101,7 +102,7 @@ def _run_shell(ctx: Context, command_line: CommandLine) -> int:
             agent.repl = Repl(shell, display)
             agent.repl.run()
         else:
-            shell.run_script(source, from_file=from_file)
+            shell.run_script(source, from_file=from_file, name=name)
     finally:
         ctx.events.end_run(status := shell.close())
         with display.lent():

@@ -103,9 +103,9 @@ class Shell:
     def prompt_mode(self, on: bool) -> None:
         self._state.shared.prompt_mode = on
 
-    def run_script(self, source: Source, *, from_file: bool = False) -> int:
+    def run_script(self, source: Source, *, from_file: bool = False, name: str = "dsh") -> int:
         """Parse all of a script, then run it. Only a script that is `from_file` has its tree cached."""
-        self._state.script_name = source.name if from_file else "dsh"
+        self._state.script_name = source.name if from_file else name
         return self._attempt(lambda: self._run(source, from_file=from_file))
 
     def run_line(self, text: str) -> int:

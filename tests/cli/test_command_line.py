@@ -11,7 +11,7 @@ from dsh.cli.folders import Folders, own_folders
 def test_a_script_comes_from_text_a_file_or_standard_input(dsh):
     dsh.write("s.dsh", '.echo "$#:$1"')
     assert dsh("s.dsh", "--json", "b").stdout == "2:--json\n"
-    assert dsh("-c", '.echo "$#:$1"', "a").stdout == "1:a\n"
+    assert dsh("-c", '.echo "$0:$#:$1"', "name", "a").stdout == "name:1:a\n"
     assert dsh(stdin=".echo piped").stdout == "piped\n"
 
 
