@@ -125,10 +125,10 @@ def usage() -> str:
     lines = [
         "dsh, a typed shell for containers and agents",
         "",
-        "  dsh [OPTIONS]                 a prompt, or a script on standard input",
-        "  dsh [OPTIONS] FILE [WORD…]    a script, with $1, $2 and so on",
-        "  dsh -c TEXT [NAME [WORD…]]    the same from text; NAME is $0, as in bash",
-        *(f"  {f'dsh {name} {words}':<29} {meaning}" for name, (words, meaning) in SUBCOMMANDS.items()),
+        "  dsh [OPTIONS]                    a prompt, or a script on standard input",
+        "  dsh [OPTIONS] FILE [WORD…]       a script, with $1, $2 and so on",
+        "  dsh -c TEXT [NAME [WORD…]]       the same from text; NAME is $0, as in bash",
+        *(f"  {f'dsh {name} {words}':<32} {meaning}" for name, (words, meaning) in SUBCOMMANDS.items()),
         "",
     ]
     for option in OPTIONS:
