@@ -104,7 +104,7 @@ class FileEditor:
     ) -> None:
         """If `path` is a directory, the file goes into it under `name`."""
         parts, existing = self.locate(path)
-        if path.endswith("/") or (existing is not None and existing.kind == DIRECTORY):
+        if posixpath.basename(path) in ("", ".", "..") or (existing is not None and existing.kind == DIRECTORY):
             if name is None:
                 raise DshError(f"{path or '.'} is a directory", "Give the path of the file itself.")
             return self.add_file(posixpath.join(path, name), entry, None, permissions, owner)

@@ -200,3 +200,14 @@ def test_a_mode_without_its_zero_draws_a_warning(dsh):
     assert result.stdout == "755"
     assert "means 01363" in result.stderr and "write 0755" in result.stderr
     assert dsh.run("for m in 0755 493 420 256 0644; do file a b --permissions $m; done", "-q").stderr == ""
+
+
+def test_a_dot_is_a_directory_even_before_it_exists(dsh):
+    assert dsh.output("container | with-workdir /w | with-file . $(file a hi) | file /w/a | contents") == "hi"
+    assert dsh.output("directory | with-file new/. $(file a hi) | glob '**'") == "new/\nnew/a\n"
+    assert ". is a directory" in dsh.run("container | with-workdir /w | with-new-file . hi | sync").stderr
+
+
+def test_export_keeps_the_times_that_were_set_on_folders(dsh):
+    dsh.output("directory | with-new-file d/e/f x | with-timestamps 86400 | export out")
+    assert {path.stat().st_mtime for path in (dsh.folder / "out").rglob("*")} == {86400}

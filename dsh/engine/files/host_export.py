@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from dsh.engine.files.blobs import Blobs
-from dsh.engine.files.entries import DIRECTORY, FILE, SYMLINK, Entry
+from dsh.engine.files.entries import DIRECTORY, FILE, STAMPED, SYMLINK, Entry
 from dsh.engine.files.trees import Trees
 from dsh.engine.scratch import remove
 from dsh.schema.cancellation import Cancellation
@@ -59,6 +59,8 @@ class HostWriter:
             self._fill(entry, path, wipe)
             if stat.S_IMODE(os.lstat(path).st_mode) & _SAFE_MODE != entry.mode & _SAFE_MODE:
                 os.chmod(path, entry.mode & _SAFE_MODE)
+            if entry.mtime is not None and entry.flags & STAMPED:
+                os.utime(path, ns=(entry.mtime, entry.mtime))
             return
         if is_folder:
             if os.listdir(path) and not wipe:
