@@ -55,6 +55,9 @@ def find_source(trees: Trees, root: Entry, path: str, origin: str) -> Entry:
     parts, entry = locate(trees, root, path)
     if entry is not None:
         return entry
+    if (link := locate(trees, root, path, follow=False).entry) is not None:
+        message = f"{path} is a link to {link.ref}, which is not in {origin or 'the build context'}"
+        raise DshError(message, "Copy the folder that holds it, which keeps it a link, or leave it out.")
     close = nearest(parts[-1], trees.list(lookup(trees, root, parts[:-1])))
     usual = "Paths there start at its root, not its WORKDIR." if origin else "Check the path, and .dockerignore."
     hint = f"Did you mean {posixpath.join(posixpath.dirname(path), close)}?" if close else usual
@@ -80,8 +83,8 @@ class Copy:
         destination = self._stage.expanded(self._instruction, last)
         path = self._stage.container.absolute(destination)
         is_folder = posixpath.basename(destination) in ("", ".", "..")
-        sources = list(self._sources(written))
-        for source in sources:
+        rivals = []
+        for source in list(self._sources(written)):
             parts, existing = self._locate(path)
             if source.may_unpack and source.entry.kind == FILE and self._unpack(source, parts, existing):
                 continue
@@ -89,10 +92,14 @@ class Copy:
                 self._add_directory(source.entry, parts, existing)
             elif is_folder or (existing is not None and existing.kind == DIRECTORY):
                 self._add_file(source.entry, (*self._folder(parts, existing), source.name))
-            elif len(sources) > 1:
-                raise DshError(f"several files cannot all become {destination}", f"Write {destination}/ for a folder.")
             else:
                 self._add_file(source.entry, parts)
+                rivals.append(source.name)
+        if len(rivals) > 1:  # BuildKit allows it, and `COPY build/*.jar app.jar` relies on that
+            self._build.ctx.events.notice(
+                f"{self._instruction.span}: warning: {len(rivals)} files are copied to {destination}, so it is the "
+                f"last, {rivals[-1]}. For a folder, write {destination}/."
+            )
         self._stage.change(root=self._stage.container.root._replace(root=self._root))
 
     def _sources(self, words: list[str]) -> Iterator[_Source]:

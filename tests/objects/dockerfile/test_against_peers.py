@@ -179,6 +179,7 @@ FOR_BUILDKIT = r"""# escape=`
     COPY nothing* /tmp/
     COPY --from=parent /root /private
     COPY src/sub /tmp
+    COPY *.txt /the-last
 """
 # buildah leaves its mount points in the image.
 MOUNT_POINTS = {"etc/hostname", "etc/hosts", "etc/resolv.conf", "mnt", "run/secrets", "run/secrets/TOKEN"}

@@ -153,9 +153,10 @@ def test_add_from_http_and_git(dsh, failure, tmp_path):
 def test_errors(dsh, failure):
     dsh.write("cut.tar.gz", gzip.compress(tar_layer([entry("a", os.urandom(3 << 20))]))[:-9999])
     dsh.write("main.c", "")
+    (dsh.folder / "link").symlink_to("nowhere")
     cases = {
         "COPY mian.c /": "Did you mean main.c?",
-        "COPY main.c cut.tar.gz /one": "Write /one/",
+        "COPY link /": "link is a link to nowhere, which is not in the build context",
         "COPY --from=1 a b": "does not come before",
         "COPY --from=onyl a b": "the stage only?",
         "COPY --chown=who main.c /": "no user `who`",
@@ -176,6 +177,14 @@ def test_errors(dsh, failure):
     assert "outside the Directory" in failure(f"{BUILD} --dockerfile ../Dockerfile | sync")
     assert "NAME=value" in failure(f"{BUILD} --build-args A")
     assert "no place for a secret" in failure(f'{BUILD} --build-args "A=$(set-secret a hunter22 | plaintext)"')
+
+
+def test_several_files_copied_to_one_name_draw_a_warning(dsh):
+    dsh.write("Dockerfile", "FROM scratch\nCOPY *.jar app.jar\n")
+    for name in ("app-plain.jar", "app.jar"):
+        dsh.write(name, name)
+    result = dsh.run(f"{BUILD} | file app.jar | contents", "-q")
+    assert result.stdout == "app.jar" and result.stderr.startswith("Dockerfile:2:1: warning: 2 files are copied")
 
 
 def test_a_shell_in_what_a_failed_run_left(dsh):
