@@ -10,7 +10,7 @@ import hashlib
 import os
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from dsh.engine.store import Store
@@ -26,9 +26,12 @@ class Locks:
         self._path = store.path("locks")
 
     @contextmanager
-    def hold(self, name: str, cancellation: Cancellation, shared: bool = False) -> Iterator[None]:
+    def hold(
+        self, name: str, cancellation: Cancellation, shared: bool = False, on_wait: Callable[[], None] = lambda: None
+    ) -> Iterator[None]:
         with self._open(name) as file:
             while not _take(file, name, shared):
+                on_wait()
                 cancellation.sleep(0.02)
             yield
 

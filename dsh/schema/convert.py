@@ -90,7 +90,8 @@ def convert(ctx: Context, value: Value, wanted: str) -> Value:
     if isinstance(value, Record) and value.type == wanted:
         return value
     if value is None or isinstance(value, Record | list):
-        raise DshError(f"expected {with_article(wanted)}, but got {with_article(type_of(value))}")
+        message = f"expected {with_article(wanted)}, but got {with_article(type_of(value))}"
+        raise DshError(message, _way_to(ctx.registry, value, wanted))
     text = scalar_text(value)
     if wanted == STRING:
         return text if isinstance(text, Revealed) else str(text)
@@ -100,6 +101,13 @@ def convert(ctx: Context, value: Value, wanted: str) -> Value:
     if conversion := ctx.registry.conversion(wanted):
         return conversion.convert(ctx, text)
     raise DshError(f"expected {with_article(wanted)}, but got text", "Pass one as $variable or $(pipeline).")
+
+
+def _way_to(registry: Registry, value: Value, wanted: str) -> str:
+    if not isinstance(value, Record) or not registry.is_object(wanted):
+        return ""
+    ways = [f"`{name}`" for name, function in registry.functions(value.type).items() if function.returns == wanted]
+    return f"Pipe it to {' or '.join(sorted(ways))}." if 0 < len(ways) <= 3 else ""
 
 
 def read_scalar(registry: Registry, text: str, wanted: str) -> Value:

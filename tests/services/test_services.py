@@ -246,3 +246,31 @@ def test_bad_input(dsh):
     output(dsh, lines)
     for number, (line, words) in enumerate(BAD.items()):
         assert words in (dsh.folder / f"error-{number}").read_text(), line
+
+
+@pytest.mark.parametrize(("its", "ours"), [("LOCKED", "LOCKED"), ("LOCKED", "SHARED"), ("SHARED", "LOCKED")])
+def test_a_volume_that_a_service_holds_is_not_awaited_for_ever(dsh, its, ours):
+    script = f"""
+    holder=$($box | with-mounted-cache /data held --sharing {its} | as-service --args sleep,600 | start)
+    look() {{ $box | with-mounted-cache /data held --sharing {ours} | with-exec --no-cache echo "$1" | stdout; }}
+    look during || .echo refused
+    stopped=$($holder | stop --kill)
+    look after
+    """
+    result = dsh.run(PRELUDE + script, "-q")
+    assert result.stdout == "refused\nafter\n" and "at /data is held by a service" in result.stderr
+
+
+def test_mistakes_in_making_one_get_their_own_hints(dsh):
+    assert "Pipe it to `as-service`." in failure(dsh, "$box | with-service-binding db $redis")
+    assert "with commas" in failure(dsh, "$box | with-exposed-port 80 | as-service --args 'httpd -f' | start")
+    assert "command's name" in failure(dsh, "$box | with-exposed-port 80 | as-service --args htpd | start")
+
+
+def test_ping_needs_no_raw_socket(anyone):
+    code = (
+        "from socket import *; s = socket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP); "
+        "s.sendto(bytes([8] + [0] * 7) + b'echo', ('db', 0)); print(s.recv(99)[8:].decode())"
+    )
+    client = "container | from debian:bookworm | with-service-binding db $db"
+    assert output(anyone, f'{client} | with-exec python3 -c "{code}" | stdout') == "echo\n"

@@ -14,6 +14,8 @@ from dsh.engine.sandbox.init import raise_loopback
 from dsh.hints import TypeVar
 
 T = TypeVar("T")
+# So that `ping` needs no raw socket. The widest range that the user namespace maps is the one that stays.
+_PINGERS = [("ipv4/ping_group_range", f"0 {last}") for last in (0, 65535, 2**31 - 1)]
 
 
 def on_a_spare_thread(work: Callable[[], T]) -> T:
@@ -42,7 +44,7 @@ class Namespace:
         def make() -> int:
             linux.unshare(linux.NEW_NET)
             raise_loopback()
-            for name, value in settings.items():
+            for name, value in [*settings.items(), *_PINGERS]:
                 with suppress(OSError):
                     linux.write_file(f"/proc/sys/net/{name}", value.encode())
             return os.open("/proc/thread-self/ns/net", os.O_RDONLY)

@@ -73,7 +73,7 @@ class Preparation:
             raise DshError("an argument or variable holds a NUL byte", "Pass binary data in a file, or by --stdin.")
         if bad := [name for name in env if not name or "=" in name]:
             raise DshError(f"{bad[0]!r} cannot name a variable", "Remove it, and use a name without `=`.")
-        volumes = self._volumes()  # first, since a service must not be known by its name while it waits for one
+        volumes = self._volumes(service is not None)  # first: a service must not be known by name while it waits
         key, hostname = service or ("", _HOSTNAME)
         if run.network == "private" or run.bridge is not None:
             occupant = Occupant(run.network, hostname, run.bridge, dict(run.services), key, run.privileged, run.fenced)
@@ -129,7 +129,7 @@ class Preparation:
             elif controller == "memory" or self._workshop.ids.kind != "root":
                 sandbox.setdefault("rlimits", {})[rlimit] = limit + _WORKERS_THREADS * (controller == "pids")
             elif caps.processes:
-                hint = "Make /sys/fs/cgroup writable, or run dsh as an ordinary user."
+                hint = "Where containers run, make /sys/fs/cgroup writable, or run dsh as an ordinary user."
                 raise DshError("--pids needs a cgroup when dsh is root, and none can be made here", hint)
 
     def _check_workdir(self) -> None:
@@ -234,7 +234,7 @@ class Preparation:
         os.chmod(place, mount.mode)
         return place
 
-    def _volumes(self) -> dict[str, str]:
+    def _volumes(self, is_service: bool) -> dict[str, str]:
         """Each cache mount's folder. Volumes are locked in the order of their names, and once each."""
         users: dict[str, list[Mount]] = {}
         for mount in self._run.mounts:
@@ -244,16 +244,26 @@ class Preparation:
         folders: dict[str, str] = {}
         for name, mounts in sorted(users.items()):
             strictest = min(mounts, key=lambda mount: ("LOCKED", "PRIVATE", "SHARED").index(mount.sharing))
-            folders |= dict.fromkeys((mount.path for mount in mounts), self._volume(name, strictest))
+            folders |= dict.fromkeys((mount.path for mount in mounts), self._volume(name, strictest, is_service))
         return folders
 
-    def _volume(self, name: str, mount: Mount) -> str:
-        workshop = self._workshop
+    def _volume(self, name: str, mount: Mount, is_service: bool) -> str:
+        workshop, shared = self._workshop, mount.sharing == "SHARED"
+
+        def refuse_endless_wait() -> None:
+            held = workshop.services_volumes
+            if (name, False) in held or (not shared and (name, True) in held):
+                message = f"the cache volume at {mount.path} is held by a service, which would never let it go"
+                raise DshError(message, "First `stop` that service, or leave out --sharing on both sides.")
+
         if mount.sharing == "PRIVATE":
             number = self._cleanup.enter_context(workshop.locks.hold_first_free(name))
             name += f"-{number}" if number else ""
         else:
-            self._cleanup.enter_context(workshop.locks.hold(name, self._cancellation, shared=mount.sharing == "SHARED"))
+            self._cleanup.enter_context(workshop.locks.hold(name, self._cancellation, shared, refuse_endless_wait))
+        if is_service:
+            workshop.services_volumes.append((name, shared))
+            self._cleanup.callback(workshop.services_volumes.remove, (name, shared))
         folder = workshop.store.path("volumes", name)
         workshop.store.hold(name)
         if not os.path.exists(folder):

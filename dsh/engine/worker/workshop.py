@@ -38,6 +38,7 @@ class Workshop:
         self.store = Store(store_root, lease)
         self.scratch = Scratch(self.store)
         self.locks = Locks(self.store)
+        self.services_volumes: list[tuple[str, bool]] = []  # each lock that a service holds, and whether it is shared
         self.trees = Trees(self.store)
         self.blobs = Blobs(self.store, self.scratch)
         self.layers = Layers(self.store, self.scratch, self.trees, self.blobs, ids)

@@ -26,6 +26,7 @@ LOOPBACK = "127.0.0.1"
 _PATIENCE = 60.0
 _DOCKERS_SECONDS, _DOCKERS_RETRIES = 30.0, 3  # its defaults for a health check's interval and timeout, and its retries
 _LONGEST_HEALTH_PAUSE = 1.0
+_NOT_FOUND = 127
 
 
 def title_of(service: Service, alias: str = "") -> str:
@@ -98,13 +99,21 @@ def await_readiness(ctx: Context, running: RunningService) -> None:
         raise running.failure
     outbound = ctx.session.part(NetworkChoice).missing_outbound()
     if running.ended:
-        hint = "Its command must keep running, in the foreground."
-        raise running.error(f"exited with status {running.exit_code} before it was ready", f"{hint} {outbound}".strip())
+        hint = f"{_after_early_exit(service, running.exit_code)} {outbound}".strip()
+        raise running.error(f"exited with status {running.exit_code} before it was ready", hint)
     lacks = f"its output has not matched {service.ready_pattern[:80]!r}" if running.open else running.lacks
     hint = "Mend that, or give it longer with `as-service --ready-timeout SECONDS`."
     if "nothing listens" in lacks:
         hint = "Expose only the ports that it opens, or give it longer with `as-service --ready-timeout SECONDS`."
     raise running.error(f"was not ready after {patience:g} s: {lacks}", f"{hint} {outbound}".strip())
+
+
+def _after_early_exit(service: Service, status: int | None) -> str:
+    if status == _NOT_FOUND and service.command and " " in service.command[0]:
+        return "Part the words of --args with commas, as in --args=httpd,-f."
+    if status == _NOT_FOUND:
+        return "Check the command's name, and that the container has it."
+    return "Mend what stopped it." if status else "Its command must keep running, in the foreground."
 
 
 def death(ctx: Context, running: RunningService) -> DshError:
