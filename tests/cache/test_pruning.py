@@ -52,6 +52,13 @@ def test_the_cap_is_kept_least_recently_used_first(dsh, store):
     assert [store.ran(filling(name)) for name in ("new", names[0], names[-1], names[1])] == [False, False, False, True]
 
 
+def test_a_lowered_cap_is_kept_at_once(dsh, store):
+    dsh.output(filling("old", 10))
+    assert store.report("prune", "1GB")["bytes"] > 12 * MB
+    assert "Freed" in dsh.run(f"{ALPINE} | with-exec true | sync", env={"DSH_CACHE_MAX": "10MB"}).stderr
+    assert store.report()["bytes"] < 10 * MB
+
+
 def test_a_volume_counts_towards_the_cap_and_one_too_large_does_not_empty_the_cache(dsh, store):
     env = {"DSH_CACHE_MAX": "12MB"}
     grown = dsh.run(filling("c/f", 15).replace("with-exec", "with-mounted-cache /c big | with-exec"), env=env)

@@ -69,7 +69,8 @@ def _prune(store: Store, request: Mapping[str, Any], cancellation: Cancellation)
     pruning.keep_recent(request["keep"])
     pruning.sweep()
     _measure(store, cancellation)
-    lasting = store.size() - (pruning.spared - pruning.pinned)  # what runs now will soon let go
+    # What no cap could free. What runs now will soon let go, and what was kept for being recent can go too.
+    lasting = store.size() - (pruning.marks.size - pruning.pinned)
     store.put("pruned", [time.time(), store.size(), lasting])
     freed = max(0, pruning.inventory.size - pruning.marks.size)
     return {"freed": freed, "bytes": pruning.marks.size, "spared": pruning.spared, "stuck": pruning.stuck}
