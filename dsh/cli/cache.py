@@ -8,12 +8,15 @@ from collections.abc import Iterator
 
 from dsh.cli.options import CommandLine
 from dsh.engine.client import Engine
+from dsh.engine.remote.choice import automatic_engine
 from dsh.engine.store import release_reserve
 from dsh.engine.upkeep.holders import RECENT_DAYS
-from dsh.engine.upkeep.sizes import NO_CAP, cap_of, free_bytes, read_size, size_text
+from dsh.engine.upkeep.sizes import read_size, room_of, size_text
 from dsh.hints import Any
+from dsh.schema.cancellation import Cancellation
 from dsh.schema.context import Session
 from dsh.schema.errors import UsageError, nearest
+from dsh.syntax.quoting import quote
 from dsh.ui.safe_text import spelled_out
 
 _USAGE = "Usage: dsh cache [prune [SIZE] [--all] | verify]"
@@ -38,16 +41,30 @@ def run(session: Session, command_line: CommandLine) -> int:
     keep = read_size(words[0], "the size to keep") if words else 0
     if keep and words[0].strip()[-1].isdigit():  # whoever writes 5 does not mean to keep five bytes
         raise UsageError(f"the size to keep, `{words[0]}`, has no unit", f"Write {words[0]}GB or {words[0]}MB.")
-    root = session.settings.store_dir
-    release_reserve(root, only_if_full=True)  # a full disk's index cannot be opened
-    engine = session.part(Engine)
-    report = engine.caretaker.tend(action or "survey", keep=keep, everything=command_line.has("all"))
-    if not action:
-        cap = cap_of(session.environ, root)
-        report |= {"folder": root, "cap": None if cap == NO_CAP else cap, "free": free_bytes(root)}
-    lines = {"": _contents, "prune": _pruned, "verify": _verified}[action](report)
+    report = _tend(session, action or "survey", keep=keep, everything=command_line.has("all"))
+    lines = [*{"": _contents, "prune": _pruned, "verify": _verified}[action](report)]
+    if not command_line.has("engine"):
+        lines += _other_store(session)
     print(json.dumps(report) if command_line.has("json") else "\n".join(map(spelled_out, lines)))
     return int(bool(report.get("problems") or report.get("broken_pins") or report.get("stuck")))
+
+
+def _tend(session: Session, job: str, **request: object) -> dict[str, Any]:
+    root = session.settings.store_dir
+    if session.settings.engine.startswith("kubernetes"):
+        raise UsageError("pods keep no cache after a run", "Leave out --engine, for this machine's cache.")
+    release_reserve(root, only_if_full=True)  # a full disk's index cannot be opened
+    engine = session.part(Engine)
+    if engine.far is not None:
+        return dict(engine.far.call("tend afar", request | {"job": job}, Cancellation()))
+    report = engine.caretaker.tend(job, **request)
+    return report | room_of(session.environ, root) if job == "survey" else report
+
+
+def _other_store(session: Session) -> Iterator[str]:
+    url = session.environ.get("DSH_ENGINE") or automatic_engine(session.environ)[0]
+    if url and not url.startswith(("local", "kubernetes")):
+        yield f"Your engine has a cache of its own: add --engine {quote(url)}"
 
 
 def _contents(report: dict[str, Any]) -> Iterator[str]:

@@ -63,9 +63,11 @@ def _caches(command_line: CommandLine, option: str) -> tuple[str, ...]:
 def _engine(command_line: CommandLine, environ: Mapping[str, str]) -> str:
     """Never from a project's files: a worker is given secrets and host files."""
     named = command_line.last("engine", environ.get("DSH_ENGINE", ""))
-    if command_line.subcommand in ("worker", "cache") and command_line.last("engine", "local") != "local":
-        raise UsageError(f"`dsh {command_line.subcommand}` works on this machine", "Run it where the worker is.")
-    if command_line.subcommand in ("worker", "cache") or named in ("local", "local://"):
+    if command_line.subcommand == "worker" and command_line.last("engine", "local") != "local":
+        raise UsageError("`dsh worker` works on this machine", "Run it where the containers are to be.")
+    if command_line.subcommand == "cache":  # this machine has a store too, whatever DSH_ENGINE says
+        named = command_line.last("engine", "")
+    if command_line.subcommand == "worker" or named in ("local", "local://"):
         return ""
     if named or command_line.subcommand not in ("", "mcp"):
         return named

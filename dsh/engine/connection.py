@@ -73,14 +73,18 @@ class LocalWorker:
 
 def serve_standard_streams(store: Store, runtime: str, session: Session) -> int:
     """`dsh worker`: until its input ends."""
-    from dsh.engine.remote.greeting import greeting
+    from dsh.engine.remote.greeting import WORKERS_STATE, greeting
+    from dsh.engine.sandbox import cgroups
 
     with store.gate():
         store.lease.open()
     os.write(1, greeting())
     streams, arguments = (os.dup(0), os.dup(1)), (store.root, runtime, store.lease.name)
+    if session.environ.get(cgroups.OWN_CONTAINER):
+        cgroups.make_writable()
+    environ = {**session.environ, WORKERS_STATE: session.settings.state_dir}
     with store.disconnected():
-        pid = os.fork() or _become_worker(arguments, streams, session.environ, _import_paths())
+        pid = os.fork() or _become_worker(arguments, streams, environ, _import_paths())
     for place, stream in enumerate(streams):  # or the other end would not hear that the worker has gone
         os.close(stream)
         os.dup2(os.open(os.devnull, os.O_RDWR), place)

@@ -44,6 +44,32 @@ def test_files_secrets_terminals_services_and_exports(dsh, elsewhere, kind):
     assert os.listdir(dsh.home / "store/layers") == []
 
 
+def test_caps_hold_in_docker(dsh, elsewhere):
+    env = elsewhere("docker").environment
+    forks = dsh.run(f"{ALPINE} | with-exec --pids 2 sh -c 'sleep 60 & sleep 60 & wait' | sync", env=env)
+    assert "can't fork" in forks.stderr
+    grabs = dsh.run(f"{ALPINE} | with-exec --memory 20m dd if=/dev/zero of=/dev/null bs=99M count=1 | sync", env=env)
+    assert "capped at 20 MiB" in grabs.stderr
+
+
+def test_the_workers_cache_is_shown_verified_and_pruned(dsh, tmp_path):
+    engine = behind_a_pipe(tmp_path)
+    script = f"{ALPINE} | with-exec cp /proc/sys/kernel/random/uuid /id | file /id | contents"
+    first = dsh.output(script, env=engine.environment)
+
+    def cache(*words):
+        result = dsh("cache", *words, "--engine", engine.url, env=engine.env)
+        assert result.status == 0, result.stderr
+        return result.stdout
+
+    assert f"{tmp_path}/home/store holds" in (shown := cache()) and "image alpine" in shown
+    assert "No damage" in cache("verify")
+    assert "has a cache of its own: add --engine" in dsh("cache", "prune", env=engine.environment).stdout
+    assert dsh.output(script, env=engine.environment) == first
+    assert "holds 0 B" in cache("prune") and os.listdir(tmp_path / "home/store/layers") == []
+    assert dsh.output(script, env=engine.environment) != first
+
+
 def test_only_what_the_worker_lacks_is_sent(dsh, tmp_path):
     engine = behind_a_pipe(tmp_path)
     Tool(tmp_path / "bin/ssh", f'for last; do :; done; tee {tmp_path}/sent | sh -c "$last"')

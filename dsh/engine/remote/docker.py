@@ -8,6 +8,7 @@ from urllib.parse import SplitResult
 
 from dsh.engine.remote import package
 from dsh.engine.remote.transport import Link, NoWorker, Transport
+from dsh.engine.sandbox.cgroups import OWN_CONTAINER
 from dsh.engine.store import key_of
 from dsh.engine.wire import Handler
 from dsh.schema.cancellation import Cancellation
@@ -83,5 +84,5 @@ class Docker(Transport):
         image = self.options["image"]
         return (
             f"FROM {image}\nUSER 0\n{_EXTRAS * (image == package.DEFAULT_IMAGE)}"
-            f"COPY code {package.FOLDER}\nENV PYTHONPATH={package.FOLDER} DSH_HOME={package.HOME}\n"
+            f"COPY code {package.FOLDER}\nENV PYTHONPATH={package.FOLDER} DSH_HOME={package.HOME} {OWN_CONTAINER}=1\n"
         )

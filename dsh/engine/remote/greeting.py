@@ -11,7 +11,8 @@ from dsh.engine.requests import Run
 from dsh.engine.store import key_of
 from dsh.schema.cancellation import Cancellation
 
-PROTOCOL = 1  # raise it with any change to a job's parameters or messages
+PROTOCOL = 2  # raise it with any change to a job's parameters or messages
+WORKERS_STATE = "DSH_WORKER_STATE"  # how `dsh worker` tells its process where conversations are
 _START = "dsh-worker "
 _MOST_BYTES = 64 << 10
 

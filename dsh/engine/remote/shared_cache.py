@@ -93,7 +93,11 @@ class SharedCache:
             with closing(_client(self._session)) as client:
                 for target in self._targets:
                     _check_replaceable(client, target, cancellation)
-                    Push(client, self._blobs, target, activity.advance).send(image, cancellation)
+                    try:
+                        Push(client, self._blobs, target, activity.advance).send(image, cancellation)
+                    except DshError as error:  # a Container's login is not the cache's
+                        error.hint = error.hint.replace("`with-registry-auth`, or ", "")
+                        raise
 
     def _packed(self, cancellation: Cancellation) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         trees: dict[str, Tree] = {}

@@ -8,7 +8,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 _ROOT = "/sys/fs/cgroup"
-_PREFIX = "dsh-cap-"
+_PREFIX, _LEAF = "dsh-cap-", "init"
+OWN_CONTAINER = "DSH_WORKER_CONTAINER"  # set in the image that dsh builds for Docker and Podman
+_REMOUNT = 0x20
+
+
+def make_writable() -> None:
+    """Only for dsh's own container, where the daemon has mounted the container's cgroups read-only."""
+    from dsh.engine.sandbox import linux
+
+    flags = _REMOUNT | linux.BIND | linux.NO_SUID | linux.NO_DEVICES | linux.NO_EXEC
+    for folder in (_ROOT, f"{_ROOT}/memory", f"{_ROOT}/pids"):
+        with suppress(OSError):
+            linux.mount("none", folder, flags=flags)
 
 
 @contextmanager
@@ -51,6 +63,8 @@ def _parent(controller: str) -> tuple[str | None, bool]:
         if controller in places:
             own = f"{_ROOT}/{controller}{places[controller]}".rstrip("/")
             return own if os.path.isdir(own) else f"{_ROOT}/{controller}", False
+        if os.environ.get(OWN_CONTAINER) and places.get("") in ("/", f"/{_LEAF}"):
+            _delegate(controller)
         folder = f"{_ROOT}{places.get('', '/')}".rstrip("/")
         while folder.startswith(_ROOT):
             with open(f"{folder}/cgroup.subtree_control") as enabled:
@@ -58,6 +72,18 @@ def _parent(controller: str) -> tuple[str | None, bool]:
                     return folder, True
             folder = os.path.dirname(folder)
     return None, False
+
+
+def _delegate(controller: str) -> None:
+    """In version 2, a container's top cgroup can share out a controller only once it has no process of its own."""
+    if not os.path.exists(f"{_ROOT}/cgroup.type"):  # the machine's own top has none, and is not dsh's to change
+        return
+    os.makedirs(f"{_ROOT}/{_LEAF}", exist_ok=True)
+    with open(f"{_ROOT}/cgroup.procs") as members:
+        for pid in members.read().split():
+            with suppress(ProcessLookupError):
+                join(f"{_ROOT}/{_LEAF}", int(pid))
+    _write(f"{_ROOT}/cgroup.subtree_control", f"+{controller}")
 
 
 def _create(parent: str, folder: str) -> int:
@@ -86,6 +112,6 @@ def _locked(folder: str) -> int:
     return descriptor
 
 
-def _write(path: str, value: int) -> None:
+def _write(path: str, value: int | str) -> None:
     with open(path, "w") as file:
         file.write(str(value))

@@ -38,3 +38,8 @@ def cap_of(environ: Mapping[str, str], root: str) -> int:
 def free_bytes(root: str) -> int:
     disk = os.statvfs(root)
     return disk.f_bavail * disk.f_frsize
+
+
+def room_of(environ: Mapping[str, str], root: str) -> dict[str, object]:
+    cap = cap_of(environ, root)
+    return {"folder": root, "cap": None if cap == NO_CAP else cap, "free": free_bytes(root)}

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 
 from dsh.engine.network.helpers import obstacle
 from dsh.engine.registry import platforms
 from dsh.engine.remote.content import Content, PeerSupply, send_blobs, send_trees
+from dsh.engine.remote.greeting import WORKERS_STATE
 from dsh.engine.wire import Channel
 from dsh.engine.worker.workshop import Workshop
 from dsh.hints import Any
@@ -48,3 +50,13 @@ def tools(workshop: Workshop, run_id: str, channel: Channel) -> object:
     found = tools_of_this_machine(workshop.trees, workshop.blobs, reader, run_id)
     workshop.trees.save(found.root.root)
     return found
+
+
+def tend(workshop: Workshop, request: Mapping[str, Any], channel: Channel) -> object:
+    """`dsh cache --engine URL`. The store may also be that of someone who uses dsh on this machine."""
+    from dsh.engine.upkeep import jobs
+    from dsh.engine.upkeep.sizes import room_of
+
+    conversations = os.path.join(os.environ[WORKERS_STATE], "conversations")
+    report = jobs.tend(workshop.store, {**request, "conversations": conversations}, channel.cancellation)
+    return report | room_of(os.environ, workshop.store.root) if request["job"] == "survey" else report

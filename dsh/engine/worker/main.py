@@ -37,6 +37,7 @@ _JOBS = {
     "blobs": "dsh.engine.worker.afar:blobs",
     "forget": "dsh.engine.worker.afar:forget",
     "tools": "dsh.engine.worker.afar:tools",
+    "tend afar": "dsh.engine.worker.afar:tend",
     "read": "dsh.engine.worker.main:read_blob",
     "tend": "dsh.engine.upkeep.jobs:in_worker",
     "describe": "dsh.engine.worker.main:describe",
