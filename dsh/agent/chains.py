@@ -53,6 +53,7 @@ RUN_TOOL = Tool(
     },
 )
 _TITLE_LENGTH = 300
+_UNDONE = 'No step of this chain is kept. To keep them whatever the status, give with-exec "expect": "ANY".'
 _NO_NETWORK = f"[It ran with no network. The user can give it one with `--allow {HOST_NETWORK}`.]"
 
 
@@ -137,7 +138,7 @@ class Chain:
             self._scope.actions.append(Action("", None, f"{title}: {failure}"))
             if isinstance(error, CommandFailed) and isinstance(error.output, Output):
                 error.detail = self._output(receiver, error.output)
-                error.hint = " ".join([error.hint.partition("Add `--expect")[0], "Nothing that it wrote is kept."])
+                error.hint = " ".join([error.hint.partition("Add `--expect")[0], _UNDONE])
             raise
         if HOST_NETWORK in ctx.session.policy.refusals[refusals:] and _NO_NETWORK not in self._notes:
             self._notes.append(_NO_NETWORK)

@@ -1,4 +1,4 @@
-"""The `read` tool: page and search a long text, a File or the conversation's own log."""
+"""The `read` tool: page and search a long text, a File, a Terminal or the conversation's own log."""
 
 from __future__ import annotations
 
@@ -11,16 +11,17 @@ from dsh.agent.messages import Message, Tool
 from dsh.agent.scope import Scope
 from dsh.agent.transcript import entries
 from dsh.hints import Any
+from dsh.objects.stream.cleaning import clean
 from dsh.schema.context import Context
 from dsh.schema.convert import convert
 from dsh.schema.errors import DshError
 from dsh.schema.masking import mask_chunks
 from dsh.schema.records import Record, flatten
-from dsh.schema.values import INT, Revealed, TextStream, decode, encode, scalar_text, type_of, with_article
+from dsh.schema.values import INT, Revealed, TextStream, Value, decode, encode, scalar_text, type_of, with_article
 
 READ_TOOL = Tool(
     "read",
-    "Page through or search a long text or a File. Lines are numbered.",
+    "Page through or search a long text, a File, or all that a Terminal has printed. Lines are numbered.",
     {
         "type": "object",
         "properties": {
@@ -33,10 +34,6 @@ READ_TOOL = Tool(
     },
 )
 _LONGEST_LINE = 2000  # a longer one counts as several
-_WAYS_TO_TEXT = {
-    "Stream": "With `run`, call its `tail`, `grep` or `read`.",
-    "Terminal": "With `run`, call its `read` or `screen`, or `output` and then `tail` or `grep`.",
-}
 
 
 def read(ctx: Context, scope: Scope, archive: Iterable[Message], arguments: dict[str, Any]) -> str:
@@ -62,19 +59,26 @@ def _chunks(ctx: Context, scope: Scope, archive: Iterable[Message], name: str) -
     if name == "log" and scope.spelling(name) is None:
         return (encode(entry + "\n") for entry in entries(archive))
     value = scope.resolve(name)
+    if type_of(value) in ("Terminal", "Stream"):
+        file = ctx.call(ctx.call(value, "output") if type_of(value) == "Terminal" else value, "as-file")
+        return (encode(clean(encode(line + "\n"))) for line in _lines(ctx, _contents(ctx, file)))
     if isinstance(value, Record) and value.type == "File":
         # A long result that dsh put on disk is the model's to read, whatever it may call.
-        reader = ctx.replace(guard=None) if (scope.spelling(name) or "").startswith("Text#") else ctx
-        stream = reader.stream(reader.build(value, "contents"))
-        assert isinstance(stream, TextStream)
-        return stream.chunks()
+        return _contents(ctx.replace(guard=None) if (scope.spelling(name) or "").startswith("Text#") else ctx, value)
     leaves = list(flatten(value))
     if any(isinstance(leaf, Record) for leaf in leaves):
-        hint = _WAYS_TO_TEXT.get(type_of(value), "Use `run` to get a File or text from it.")
+        hint = "Use `run` to get a File or text from it."
         raise DshError(f"`{name}` is {with_article(type_of(value))}, not text", hint)
     if any(isinstance(leaf, Revealed) for leaf in leaves) and not (scope.spelling(name) or "").startswith("Text#"):
         raise DshError(f"`{name}` is made from a secret", "You can pass it on, but not read it.")
     return [encode("\n".join(scalar_text(leaf) for leaf in leaves if isinstance(leaf, str | int)))]
+
+
+def _contents(ctx: Context, file: Value) -> Iterable[bytes]:
+    assert isinstance(file, Record)
+    stream = ctx.stream(ctx.build(file, "contents"))
+    assert isinstance(stream, TextStream)
+    return stream.chunks()
 
 
 def _lines(ctx: Context, chunks: Iterable[bytes]) -> Iterator[str]:

@@ -51,7 +51,8 @@ def describe(ctx: Context, scope: Scope, value: Value, name: str = "") -> str:
         return "[done]"
     leaves = list(flatten(value))
     if isinstance(value, Record):
-        return f"{f'${name}: {value.type}' if name else scope.handle_for(value)}{_fields(ctx, value)}"
+        called = name if "#" in name else f"${name}: {value.type}" if name else scope.handle_for(value)
+        return called + _fields(ctx, value)
     if records := [leaf for leaf in leaves if isinstance(leaf, Record)]:
         lines = [_fields(ctx, record).strip() or scope.handle_for(record) for record in records[:_MOST_LISTED]]
         more = [f"[… and {len(records) - _MOST_LISTED} more]"] * (len(records) > _MOST_LISTED)

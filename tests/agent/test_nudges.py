@@ -103,7 +103,7 @@ def test_a_terminal_started_in_the_middle_of_a_chain_gets_a_name(dsh, model):
     model.call("run", on="Terminal#1", chain=[step("ask", line="two")]).call("read", of="Terminal#1")
     model.call("run", on="Terminal#1", chain=["close"]).otherwise = lambda model, messages: model.say("Done.")
     dsh.output(f"{CTR}\n> go")
-    first, long, refusal = model.tool_results[:3]
+    first, long, page = model.tool_results[:3]
     assert "[the terminal is Terminal#1]" in first
     assert "`output`" in long and "all of it" not in long
-    assert "`grep`" in refusal
+    assert page.startswith("1: one\n2: two\n3: 1\n") and "[more from offset" in page

@@ -32,7 +32,10 @@ BINDINGS_TOOL = Tool(
     "bindings", "List the inputs, with their types and descriptions.", {"type": "object", "properties": {}}
 )
 DIFF_TOOL = Tool("diff", "Show your changes to an input's files that are not on the user's machine yet.", _OF)
-APPLY_TOOL = Tool("apply", f"Write those changes to the user's project. It needs `dsh mcp --allow {HOST_WRITE}`.", _OF)
+APPLY_TOOL = Tool("apply", "Write those changes to the user's project.", _OF)
+_REFUSED_APPLY = APPLY_TOOL._replace(
+    description=f"{APPLY_TOOL.description} It is refused, since dsh mcp was started without `--allow {HOST_WRITE}`."
+)
 _GUIDE = """\
 Call `bindings` first: it lists the inputs. Your changes last only while this server runs, and reach the user's files \
 only through `apply`; `diff` shows them. Here a nudge comes with your next result, so to wait for a terminal, call its \
@@ -50,7 +53,8 @@ class ServedTools:
         self._project = project
         self._llm = new_conversation()
         declared = declare_tools(project.ctx, self._llm._replace(env=project.bindings.of_module_types()), ())
-        self.tools = (*declared, BINDINGS_TOOL, DIFF_TOOL, APPLY_TOOL)
+        may_apply = HOST_WRITE in project.ctx.session.settings.allow
+        self.tools = (*declared, BINDINGS_TOOL, DIFF_TOOL, APPLY_TOOL if may_apply else _REFUSED_APPLY)
         self._archive: list[Message] = []
         self._notes = self._warnings()  # some clients never show the instructions
         self.instructions = "\n".join([system_prompt(self._llm), _GUIDE, *self._notes])

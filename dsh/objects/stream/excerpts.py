@@ -25,7 +25,8 @@ def excerpt(log: OutputLog, start: int, end: int, limit: int = LIMIT) -> str:
             return dropped + head
     else:
         head, tail = clean(log.read(first, first + _WINDOW // 4)), clean(log.read(end - _WINDOW, end))
-    gap = f"[… the middle of {end - first:,} bytes is left out; its Stream (`output`) has it from --offset {first} …]"
+    ways = f"its Stream (`output`) has `grep`, and `read --offset {first}`"
+    gap = f"[… the middle of {end - first:,} bytes is left out; {ways} …]"
     return f"{dropped}{beginning(head, limit // 4)}\n{gap}\n{ending(tail, limit * 2 // 3)}"  # the notes fit too
 
 

@@ -171,6 +171,24 @@ def test_without_the_sdk(dsh):
     assert (result.status, result.stdout) == (1, "") and "pip install '.[mcp]'" in result.stderr
 
 
+def test_read_searches_all_that_a_terminal_printed(checkout):
+    flood = "seq 20000; printf '\\033[31mWARNING\\033[0m key\\n'; seq 20000; cat"
+    start = ["container", step("from", address="alpine")]
+
+    async def talk():
+        async with connected(checkout) as tools:
+            (apply,) = (tool for tool in (await tools.client.list_tools()).tools if tool.name == "apply")
+            assert "started without `--allow host-write`" in apply.description
+            failed = await tools.fails("run", chain=[*start, step("with-exec", args=["false"])])
+            assert 'No step of this chain is kept. To keep them whatever the status, give with-exec "expect"' in failed
+            shown = await tools.works("run", chain=[*start, step("spawn", args=["sh", "-c", flood]), "wait"])
+            assert "WARNING" not in shown and "[the terminal is Terminal#1]" in shown
+            assert await tools.works("read", of="Terminal#1", search="WARNING") == "20001: WARNING key\n[end]"
+            assert (await tools.works("run", on="Terminal#1", chain=["close"])).startswith("Terminal#1\n")
+
+    asyncio.run(talk())
+
+
 def test_binary_changes_take_one_line_and_return_points_to_apply(checkout):
     async def talk():
         async with connected(checkout) as tools:
