@@ -185,11 +185,13 @@ def export(self: File, ctx: Context, path: HostPath, *, allow_parent_dir_path: b
     path: A path on the host; the folders above it are made if need be.
     allow_parent_dir_path: If the path is a folder, write the file into it.
     """
+    from dsh.objects.export_guard import check_file
+
     writer = ctx.session.part(Engine).host_writer(ctx.cancellation)
     if not os.path.isdir(path) and not path.endswith("/"):
-        writer.file(self.entry, os.path.realpath(path))
+        writer.file(self.entry, check_file(ctx, os.path.realpath(path)))
         return path
     if not allow_parent_dir_path:
         raise DshError(f"{path} is a folder", "Give the file's own path, or add --allow-parent-dir-path.")
-    writer.file(self.entry, os.path.join(path, self.name))
+    writer.file(self.entry, check_file(ctx, os.path.join(os.path.realpath(path), self.name)))
     return os.path.join(path, self.name)

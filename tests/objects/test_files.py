@@ -168,12 +168,24 @@ def test_export_keeps_modes_but_not_setuid(dsh):
         "directory | export ~ --wipe",
         "directory | with-new-file .git/hooks/pre-commit x | export repo",
         "directory | with-new-file hooks/pre-commit x | export repo/.git",
+        "directory | with-new-file repo/.git/hooks/pre-commit x | export .",
+        "file pre-commit x | export repo/.git/hooks/pre-commit",
+        "file config x | export repo/.git --allow-parent-dir-path",
+        "file .git x | export repo --allow-parent-dir-path",
+        "container | export repo/.git/config",
     ],
 )
 def test_export_spares_git_and_home_folders(dsh, failure, script):
     head = dsh.write("repo/.git/HEAD", "ref")
     assert "this export would" in failure(script)
     assert os.listdir(head.parent) == ["HEAD"]
+
+
+def test_a_submodules_git_file_may_come_back_only_as_it_was(dsh, failure):
+    pointer = dsh.write("lib/.git", "gitdir: ../.git/modules/lib")
+    dsh.output("host | directory . | with-new-file new x | export .")
+    assert "without-directory lib/.git" in failure("directory | with-new-file lib/.git 'gitdir: ../evil' | export .")
+    assert pointer.read_text() == "gitdir: ../.git/modules/lib" and (dsh.folder / "new").exists()
 
 
 def test_a_host_path_keeps_its_meaning_after_cd(dsh):

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dsh.engine.client import Engine
 from dsh.engine.files.changes import Change
 from dsh.engine.files.entries import Snapshot
-from dsh.engine.files.paths import split
 from dsh.engine.files.trees import EMPTY
 from dsh.hints import NamedTuple
 from dsh.objects.changeset.state import SAMPLE, Changeset, changes_of
@@ -19,7 +18,6 @@ from dsh.objects.file_editor import new_file
 from dsh.schema.context import Context
 from dsh.schema.declare import HostPath, function, object_type, scalar_type
 from dsh.schema.effects import HOST_WRITE
-from dsh.schema.errors import DshError
 from dsh.schema.values import String
 
 
@@ -138,12 +136,10 @@ def export(self: Changeset, ctx: Context, path: HostPath) -> str:
 
 
 def export_changes(ctx: Context, changes: Sequence[Change], folder: str) -> None:
-    """A container that can write to .git can run code on the host, through hooks or settings, so that asks first."""
     from dsh.engine.files.changes_export import write_changes
+    from dsh.objects.export_guard import confirm, is_in_git_folder
 
     real = os.path.realpath(folder)
-    if any(".git" in split(f"{real}/{change.path}".lower()) for change in changes):
-        danger, asker = f"write into a git folder in {real}", ctx.session.asker
-        if asker is None or asker.choose(f"This export would {danger}. Go on?", ("yes", "no")) != "yes":
-            raise DshError(f"this export would {danger}", "Leave .git out of the changes, or run it at the prompt.")
+    if any(is_in_git_folder(f"{real}/{change.path}") for change in changes):
+        confirm(ctx, f"write into a git folder in {real}", "Leave .git out of the changes")
     write_changes(ctx.session.part(Engine).host_writer(ctx.cancellation), changes, real)

@@ -18,6 +18,7 @@ from dsh.hints import TYPE_CHECKING, Any
 from dsh.objects.container.image_settings import settings_of, with_image
 from dsh.objects.container.images import REGISTRY_SERVICE, registry_access
 from dsh.objects.container.state import Container
+from dsh.objects.export_guard import check_file
 from dsh.objects.file import File
 from dsh.schema.context import Context
 from dsh.schema.declare import HostPath, function, scalar_type
@@ -193,8 +194,9 @@ def export(
     if os.path.isdir(path):
         hint = "Name a file, such as app.tar. For the container's files, use `directory PATH | export`."
         raise DshError(f"cannot write the image to {path}: it is a folder", hint)
+    real = check_file(ctx, os.path.realpath(path))
     image = _packed(ctx, self, platform_variants, forced_compression, media_types)
-    ctx.session.part(Engine).host_writer(ctx.cancellation).stream(_archive(ctx, image), os.path.realpath(path))
+    ctx.session.part(Engine).host_writer(ctx.cancellation).stream(_archive(ctx, image), real)
     return path
 
 

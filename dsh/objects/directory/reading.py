@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import DIRECTORY, FILE, Snapshot
 from dsh.engine.files.paths import split
@@ -15,7 +13,6 @@ from dsh.objects.stat import ExistsType, Stat
 from dsh.schema.context import Context
 from dsh.schema.declare import HostPath, function
 from dsh.schema.effects import HOST_WRITE
-from dsh.schema.errors import DshError
 
 PARAMETERS = file_editor.PARAMETERS
 _SAMPLE = "directory | with-new-file src/a.c 'int a;' | with-new-file README hi"
@@ -110,27 +107,8 @@ def export(self: Directory, ctx: Context, path: HostPath, *, wipe: bool = False)
     path: A folder on the host; it is made if need be.
     wipe: Also delete whatever is there that this Directory does not hold.
     """
-    engine = ctx.session.part(Engine)
-    if danger := _danger(ctx, os.path.realpath(path), ".git" in engine.trees.list(self.root), wipe):
-        asker = ctx.session.asker
-        if asker is None or asker.choose(f"This export would {danger}. Go on?", ("yes", "no")) != "yes":
-            raise DshError(f"this export would {danger}", "Export to another folder, or run it at the prompt.")
-    engine.host_writer(ctx.cancellation).directory(self.root, path, wipe)
+    from dsh.objects.export_guard import check_directory
+
+    check_directory(ctx, self.root, path, wipe)
+    ctx.session.part(Engine).host_writer(ctx.cancellation).directory(self.root, path, wipe)
     return path
-
-
-def _danger(ctx: Context, folder: str, holds_git: bool, wipe: bool) -> str | None:
-    """A container that can write to .git can run code on the host, through hooks or settings."""
-    home = os.path.realpath(ctx.session.environ.get("HOME") or os.path.expanduser("~"))
-    for precious, what in (
-        (home, "your home folder"),
-        (os.path.realpath(ctx.session.settings.store_dir), "dsh's store"),
-    ):
-        if wipe and os.path.commonpath([folder, precious]) == folder:
-            return f"wipe {folder}, which holds {what}"
-    if ".git" in split(folder) or (holds_git and os.path.lexists(f"{folder}/.git")):
-        return f"write into the git folder in {folder}"
-    for parent, folders, files in os.walk(folder) if wipe else ():
-        if ".git" in folders or ".git" in files:
-            return f"remove {parent}/.git"
-    return None
