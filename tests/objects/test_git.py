@@ -150,6 +150,20 @@ def test_uncommitted_is_what_git_status_lists(dsh):
     assert dsh.output(script).split() == ["new/", "new/file", "edited", "gone"]
 
 
+def test_a_checkouts_remote_branches_have_their_usual_names(dsh):
+    project = Repository(dsh.folder).commit()
+    project.git("update-ref", "refs/remotes/origin/main", fork := project.head)
+    project.commit({"a": ""})
+    assert dsh.output("git . | head | common-ancestor $(git . | ref origin/main) | commit") == fork
+
+
+def test_what_a_checkout_ignores_is_never_read(make_dsh):
+    dsh = make_dsh("single")
+    project = Repository(dsh.folder).commit({".gitignore": "data/\n[0-9a-f]*\nHEAD\n!a\n", "a": "text"})
+    dsh.write("data/database", "").chmod(0)
+    assert dsh.output("git . | head | commit; git . | uncommitted | is-empty") == f"{project.head}true"
+
+
 def test_a_snapshots_settings_and_hooks_never_run(dsh, tmp_path):
     project, mark = Repository(dsh.folder).commit({".gitattributes": "* filter=evil", "a": "text"}), tmp_path / "ran"
     for key in ("core.fsmonitor", "filter.evil.smudge", "uploadpack.packObjectsHook", "core.alternateRefsCommand"):

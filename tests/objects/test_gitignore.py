@@ -56,3 +56,24 @@ def test_tracked_files_and_the_users_own_rules_count(dsh, index_version):
     dsh.write("../home/rules", "*.swp\n")
     listed = dsh.output("host | directory . --gitignore --exclude .git,dist/left-out.js | glob '**'")
     assert listed.split() == [".gitignore", "dist/", "dist/kept.js", "old.log"]
+
+
+@pytest.mark.parametrize("rules", ["logs\nconfig\nrelease\n", "*\n!.gitignore\n", ".*\n!.gitignore\n"])
+def test_no_rule_reaches_into_the_git_folder(dsh, rules):
+    Repository(dsh.folder).commit({".gitignore": rules}).git("branch", "release/1")
+    ways = ("host | directory .", "host | directory . --gitignore", "host | directory . | filter --gitignore")
+    assert len(set(dsh.output("\n".join(f".echo $({way} | directory .git | digest)" for way in ways)).split())) == 1
+
+
+def test_a_submodule_has_its_own_rules_and_tracked_files(dsh, tmp_path):
+    library = Repository(tmp_path / "library").commit({"build/rules.mk": "", "kept.o": ""})
+    library.commit({".gitignore": "*.o\n"})
+    project = Repository(dsh.folder).commit({".gitignore": "build\n"})
+    project.git("submodule", "add", str(library.folder), "lib")
+    project.commit()
+    for name in ("build/out", "lib/new.o"):
+        dsh.write(name, "")
+    listed = dsh.output("host | directory . --gitignore --exclude '**/.git' | glob '**'").split()
+    assert {path for path in listed if path[-1] != "/"} == set(project.git("ls-files", "--recurse-submodules").split())
+    assert dsh.output("host | directory . | filter --gitignore | exists lib/build/rules.mk") == "true"
+    assert dsh.output("git . | uncommitted | is-empty") == "true"

@@ -26,13 +26,19 @@ def with_checkout_rules(selection: Selection, folder: str) -> Selection:
     root = checkout_root(folder)
     if root is None:
         return selection
-    for path in (_own_rules_file(root), f"{root}/.git/info/exclude"):
-        selection = selection.with_ignore_rules(text_of(os.path.realpath(path)), "")
-    place = ""
+    selection, place = entering_checkout(selection, root, ""), ""
     for name in [] if folder == root else os.path.relpath(folder, root).split("/"):
         selection = selection.with_ignore_rules(text_of(f"{root}/{place}.gitignore"), place)
         place += f"{name}/"
     return selection._replace(place=place)
+
+
+def entering_checkout(selection: Selection, root: str, prefix: str) -> Selection:
+    """No rule of the checkout around it reaches into a submodule."""
+    selection = selection._replace(rules=())
+    for path in (_own_rules_file(root), f"{root}/.git/info/exclude"):
+        selection = selection.with_ignore_rules(text_of(os.path.realpath(path)), prefix)
+    return selection
 
 
 def text_of(path: str) -> str:

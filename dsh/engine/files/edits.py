@@ -85,6 +85,8 @@ def select(trees: Trees, blobs: Blobs, directory: Entry, selection: Selection, p
     if selection.keeps_all:
         return directory
     listing = trees.list(directory)
+    if prefix and ".git" in listing:  # a submodule has only its own rules
+        selection = selection._replace(rules=())
     if selection.gitignore and (rules := listing.get(".gitignore")) and rules.kind == FILE:
         selection = selection.with_ignore_rules(decode(blobs.read(rules.ref)), prefix)
     tree = {}

@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 
 from dsh.engine.files.blobs import CHUNK, SMALL, Blobs, BlobWriter
-from dsh.engine.files.checkouts import text_of, tracked_though_ignored, with_checkout_rules
+from dsh.engine.files.checkouts import entering_checkout, text_of, tracked_though_ignored, with_checkout_rules
 from dsh.engine.files.edits import put
 from dsh.engine.files.entries import DIRECTORY, FILE, SYMLINK, Entry
 from dsh.engine.files.paths import split
@@ -37,6 +37,7 @@ class HostReader:
         self._small: dict[str, bytes] = {}
         self._small_bytes = 0
         self._ignored: list[str] = []
+        self._submodules: list[str] = []  # each with a final slash
         self._listed: list[Entry] = []  # the trees that `_folders` names
         self._folders: list[tuple[str, object]] = []
 
@@ -48,7 +49,7 @@ class HostReader:
             if selection.gitignore:
                 selection = with_checkout_rules(selection, real)
             root = self._read_folder(real, "", selection, EMPTY._replace(mtime=os.stat(real).st_mtime_ns))
-            for tracked in tracked_though_ignored(real, self._ignored, self._cancellation):
+            for tracked in self._tracked_though_ignored(real):
                 root = self._add_tracked(root, real, tracked, selection._replace(rules=()))
         except OSError as error:
             raise _unreadable(path if error.filename == real else error.filename, error, "directory") from error
@@ -76,6 +77,9 @@ class HostReader:
         self._cancellation.check()
         children = list(os.scandir(path))
         if selection.gitignore:
+            if prefix and any(child.name == ".git" for child in children):
+                selection = entering_checkout(selection, path, prefix)
+                self._submodules.append(prefix)
             selection = selection.with_ignore_rules(text_of(f"{path}/.gitignore"), prefix)
         keeps_all = selection.keeps_all
         files, tree = {}, {}
@@ -117,6 +121,14 @@ class HostReader:
             self._listed.append(folder)
             self._folders.append((listing, {"host files": [folder.ref, folder.size]}))
         return folder
+
+    def _tracked_though_ignored(self, folder: str) -> list[str]:
+        tracked = []
+        for prefix in ("", *self._submodules):
+            ignored = [path.removeprefix(prefix) for path in self._ignored if path.startswith(prefix)]
+            found = tracked_though_ignored(os.path.normpath(f"{folder}/{prefix}"), ignored, self._cancellation)
+            tracked += [prefix + path for path in found]
+        return tracked
 
     def _add_tracked(self, root: Entry, folder: str, path: str, selection: Selection) -> Entry:
         parent, name = os.path.split(full := f"{folder}/{path}")

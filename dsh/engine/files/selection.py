@@ -54,7 +54,7 @@ class Selection(NamedTuple):
         return self._replace(rules=(*reversed(rules), *self.rules))
 
     def verdict(self, path: str, is_directory: bool) -> str:
-        for rule in self.rules:
+        for rule in () if "/.git/" in f"/{self.place}{path}/" else self.rules:  # `logs` does not mean .git/logs
             if (is_directory or not rule.directories_only) and rule.matches.fullmatch(self.place + path):
                 if rule.negated:
                     break

@@ -54,7 +54,8 @@ def parse(text: str) -> tuple[GitUrl, str]:
     user, _, password = (fields.get("login") or "").partition(":")
     if not match or user.startswith("-") or int(fields.get("port") or 0) > 65535:
         shown = re.sub(r"//[^/]*@", "//", text)[:100]
-        raise DshError(f"{shown!r} is not a git URL", "Write https://host/repo, git@host:repo or ssh://host/repo.")
+        hint = "Write https://host/repo, git@host:repo or ssh://host/repo, or ./path for a checkout."
+        raise DshError(f"{shown!r} is not a git URL", hint)
     port = int(fields.get("port") or 0)
     return GitUrl(fields.get("scheme") or "ssh", user, fields["host"], port, fields["path"] or "/"), password
 

@@ -141,7 +141,10 @@ def as_git(self: Directory, ctx: Context) -> GitRepository:
 def repository_from_text(ctx: Context, text: str) -> Lazy[GitRepository]:
     if urls.is_url(text):
         return ctx.build(None, "git", {"url": text})
-    folder = ctx.build(ctx.build(None, "host"), "directory", {"path": text.removeprefix("file://")})
+    # What a checkout ignores is no part of the repository, and may be huge or unreadable.
+    arguments: dict[str, Value] = {"path": text.removeprefix("file://")}
+    arguments["gitignore"] = not text.rstrip("/").endswith(".git")
+    folder = ctx.build(ctx.build(None, "host"), "directory", arguments)
     return ctx.build(folder, "as-git")
 
 
@@ -205,11 +208,13 @@ def tag(self: GitRepository, ctx: Context, name: str) -> GitRef:
 def ref(self: GitRepository, ctx: Context, name: str) -> GitRef:
     """Whatever a name means to git: a tag comes before a branch.
 
-    name: A tag, a branch, a commit's id, or a full name such as refs/pull/7/head.
+    name: A tag, a branch, origin/main in a checkout, a commit's id, or a full name such as refs/pull/7/head.
     """
     if re.fullmatch(FULL_ID, name):
         return commit(self, ctx, name)
-    return head(self, ctx) if name == "HEAD" else _named(self, ctx, "ref", name, ("", "refs/", _TAGS, _HEADS))
+    if name == "HEAD":
+        return head(self, ctx)
+    return _named(self, ctx, "ref", name, ("", "refs/", _TAGS, _HEADS, "refs/remotes/"))
 
 
 @function(example="git . | commit $(git . | head | commit) | tree | exists README", output="true", step=True)
