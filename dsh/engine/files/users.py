@@ -45,7 +45,7 @@ def find_user(trees: Trees, blobs: Blobs, root: Entry, text: str) -> User:
 
 
 def find_owner(trees: Trees, blobs: Blobs, root: Entry, text: str) -> tuple[int, int]:
-    """The owner of a file. As in a Dockerfile's --chown, the group defaults to the user's own number."""
+    """The owner of a file. As in Dagger's --owner, the group defaults to the user's own number."""
     user = find_user(trees, blobs, root, text)
     return user.uid, user.gid if text.partition(":")[2] else user.uid
 

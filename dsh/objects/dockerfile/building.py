@@ -64,7 +64,7 @@ class Build:
         """What a `from` names: an earlier stage, by name or number, or an image. Without one, the context."""
         if not name:
             return self.inputs.context
-        place = self._place_named(name)
+        place = self._place_named(name, stage.place)
         if place is None:
             try:
                 return self._image(name, stage.container.platform).result().root
@@ -83,8 +83,8 @@ class Build:
         with self.ctx.events.activity(title, parent=self.ctx.activity) as activity:
             yield self.ctx.replace(activity=activity)
 
-    def _place_named(self, name: str) -> int | None:
-        return int(name) if re.fullmatch(r"[0-9]{1,9}", name) else self._plan.place_of(name)
+    def _place_named(self, name: str, asker: int) -> int | None:
+        return int(name) if re.fullmatch(r"[0-9]{1,9}", name) else self._plan.place_of(name, asker)
 
     def _once(self, key: object, work: Callable[[], object]) -> Future[Any]:
         def run() -> None:
@@ -126,7 +126,7 @@ class Build:
     def _built(self, place: int) -> Stage:
         name, start, instructions = self._plan.stages[place]
         for source in _sources_named(instructions):
-            if (earlier := self._place_named(source)) is not None and earlier < place:
+            if (earlier := self._place_named(source, place)) is not None and earlier < place:
                 self._stage(earlier)
         with located(start.span):
             base, variables = self._base(place, start)
@@ -144,7 +144,7 @@ class Build:
         address, platform = (expand(text, self._plan.variables, start.escape) for text in written)
         if not address:
             raise DshError("the image's name is empty", "Give its variable a value, in an ARG before the first FROM.")
-        earlier = self._plan.place_of(address)
+        earlier = self._plan.place_of(address, place)
         if earlier is not None and earlier < place:
             parent = self._stage(earlier).result()
             return parent.container, parent.variables

@@ -29,10 +29,7 @@ def read_context(ctx: Context, directory: Record, dockerfile: str) -> tuple[Sour
     root = few or ctx.evaluate(directory).root
     source = _read(engine, root, dockerfile)
     if source is None:
-        names = engine.trees.list(locate(engine.trees, root, f"{dockerfile}/..").entry)
-        close = nearest(dockerfile.rpartition("/")[2], names) or ("Containerfile" if "Containerfile" in names else "")
-        hint = f"Did you mean `--dockerfile {close}`?" if close else "Give its path in the Directory with --dockerfile."
-        raise DshError(f"there is no file {dockerfile} to build", hint)
+        raise DshError(f"there is no file {dockerfile} to build", _other_dockerfile(engine, root, dockerfile))
     rules = next(filter(None, (_read(engine, root, name) for name in rule_files)), Source("", ""))
     patterns = [line.strip() for line in rules.text.splitlines() if not line.startswith("#")]
     # `.` would leave out everything, so Docker passes over it.
@@ -45,6 +42,16 @@ def read_context(ctx: Context, directory: Record, dockerfile: str) -> tuple[Sour
         directory = _narrowed(directory, "exclude", [*patterns, *directory.arguments.get("exclude", ())])  # type: ignore[misc]
     snapshot: Snapshot = ctx.evaluate(directory).snapshot
     return source, snapshot._replace(root=edits.select(engine.trees, engine.blobs, snapshot.root, selection))
+
+
+def _other_dockerfile(engine: Engine, root: Entry, wanted: str) -> str:
+    folder, name = posixpath.split(wanted)
+    listing = engine.trees.list(locate(engine.trees, root, f"{wanted}/..").entry)
+    files = [each for each, entry in listing.items() if entry.kind == FILE and not each.endswith(".dockerignore")]
+    likely = (each for each in sorted(files) if re.search("dockerfile|containerfile", each.lower()))
+    if close := nearest(name, files) or next(likely, None):
+        return f"Did you mean `--dockerfile {posixpath.join(folder, close)}`?"
+    return "Give --dockerfile its path inside the Directory."
 
 
 def _only(ctx: Context, directory: Record, paths: Sequence[str]) -> Entry | None:

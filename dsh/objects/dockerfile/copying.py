@@ -42,12 +42,23 @@ def enter_workdir(ctx: Context, stage: Stage, instruction: Instruction) -> None:
     path = stage.container.absolute(stage.expanded(instruction, instruction.rest))
     parts, existing = locate(engine.trees, root.root, path)
     if existing is None:
-        user = find_user(engine.trees, engine.blobs, root.root, stage.container.user)
-        folder = EMPTY._replace(uid=user.uid, gid=user.gid)
+        try:
+            uid, gid = _owner(engine, root.root, stage.container.user)
+        except DshError:  # as in BuildKit: the image's /etc/passwd may be copied in later
+            uid = gid = 0
+        folder = EMPTY._replace(uid=uid, gid=gid)
         root = root._replace(root=edits.put(engine.trees, root.root, parts, folder, folder))
     elif existing.kind != DIRECTORY:
         raise DshError(f"{path} is not a directory", "Choose another path.")
     stage.change(root=root, workdir=path)
+
+
+def _owner(engine: Engine, root: Entry, text: str) -> tuple[int, int]:
+    """Without a group, a name has its own from /etc/passwd, and a number has the same number."""
+    if text.isdigit():
+        return find_owner(engine.trees, engine.blobs, root, text)
+    user = find_user(engine.trees, engine.blobs, root, text)
+    return user.uid, user.gid
 
 
 def find_source(trees: Trees, root: Entry, path: str, origin: str) -> Entry:
@@ -71,7 +82,7 @@ class Copy:
         self._trees = engine.trees
         self._root = stage.container.root.root
         owner, self._mode = stage.flag(instruction, "chown"), stage.flag(instruction, "chmod")
-        self._owner = find_owner(engine.trees, engine.blobs, self._root, owner) if owner else None
+        self._owner = _owner(engine, self._root, owner) if owner else None
         self._new_folder = EMPTY._replace(uid=self._owner[0], gid=self._owner[1]) if self._owner else EMPTY
         patterns = [stage.expanded(instruction, each) for each in instruction.flags.get("exclude", ())]
         self._selection = Selection.of(exclude=patterns)

@@ -24,8 +24,10 @@ class Plan(NamedTuple):
     target: int
     mentioned: set[str]  # the words of every ARG, whose stage may not be built
 
-    def place_of(self, name: str) -> int | None:
-        return next((place for place, stage in enumerate(self.stages) if name and stage.name == name.lower()), None)
+    def place_of(self, name: str, asker: int) -> int | None:
+        """Of several stages with one name, the nearest above the asker's."""
+        places = [place for place, stage in enumerate(self.stages) if name and stage.name == name.lower()]
+        return max((place for place in places if place < asker), default=next(iter(places), None))
 
 
 def plan_of(source: Source, given: Mapping[str, str], platform: str, target: str) -> Plan:
@@ -40,8 +42,6 @@ def plan_of(source: Source, given: Mapping[str, str], platform: str, target: str
         with located(instruction.span):
             if instruction.keyword == "FROM":
                 name = "".join(instruction.rest.split()[2:]).lower()
-                if plan.place_of(name) is not None:
-                    raise DshError(f"two stages are called {name}", "Rename one.")
                 plan.stages.append(StagePlan(name, instruction, []))
             elif plan.stages:
                 plan.stages[-1].instructions.append(instruction)
@@ -51,7 +51,7 @@ def plan_of(source: Source, given: Mapping[str, str], platform: str, target: str
                 raise DshError(f"{instruction.keyword} stands before the first FROM", "Only ARG may: move it down.")
     if not plan.stages:
         raise DshError(f"{source.name} has no FROM", "Start it with FROM IMAGE.", span=Span(source, 0, 0))
-    place = plan.place_of(target) if target else len(plan.stages) - 1
+    place = plan.place_of(target, len(plan.stages)) if target else len(plan.stages) - 1
     if place is None:
         names = [stage.name for stage in plan.stages if stage.name]
         close = nearest(target.lower(), names)

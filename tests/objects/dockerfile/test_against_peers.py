@@ -168,6 +168,14 @@ FOR_BUILDKIT = r"""# escape=`
     ARG OUTER
     ENV WINDOWS=C:\dir\ `
         BOTH=env
+    FROM parent AS parent
+    RUN echo app:x:1001:1002::/:/bin/sh >> /etc/passwd
+    COPY --chown=app a.txt /by-name
+    USER 77
+    WORKDIR /by-number
+    USER added-later
+    WORKDIR /by-nobody
+    USER root
     FROM parent
     ARG BOTH=arg
     ARG TARGETOS

@@ -174,6 +174,9 @@ def test_errors(dsh, failure):
         assert words in error and "Dockerfile:2" in error, error
     assert "Did you mean only?" in failure(f"{BUILD} --target onyl | sync")
     assert "no file nope" in failure(f"{BUILD} --dockerfile nope | sync")
+    dsh.write("ci/docker/x", "")
+    dsh.write("ci/Containerfile", "")
+    assert "--dockerfile ci/Containerfile" in failure(f"{BUILD} --dockerfile ci/Dockerfile | sync")
     assert "outside the Directory" in failure(f"{BUILD} --dockerfile ../Dockerfile | sync")
     assert "NAME=value" in failure(f"{BUILD} --build-args A")
     assert "no place for a secret" in failure(f'{BUILD} --build-args "A=$(set-secret a hunter22 | plaintext)"')

@@ -102,7 +102,6 @@ def configured(text):
         ("CMD [1]", "only strings"),
         ("SHELL bash", "JSON list"),
         ("FROM a # why", "line of its own"),
-        ("FROM b AS FIRST", "two stages"),
         ("EXPOSE 70000", "not a port"),
         ("STOPSIGNAL SIGNOPE", "not a signal"),
         ("HEALTHCHECK --interval=5 CMD true", "length of time"),
