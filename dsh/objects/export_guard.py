@@ -20,7 +20,8 @@ _ELSEWHERE = "Export to another folder"
 def confirm(ctx: Context, danger: str, other_way: str) -> None:
     asker = ctx.session.asker
     if asker is None or asker.choose(f"This export would {danger}. Go on?", ("yes", "no")) != "yes":
-        raise DshError(f"this export would {danger}", f"{other_way}, or run it at the prompt.")
+        hint = f"{other_way}, or run it at the prompt." if asker is None else f"{other_way}."
+        raise DshError(f"this export would {danger}", hint)
 
 
 def is_in_git_folder(path: str) -> bool:

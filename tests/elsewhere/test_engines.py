@@ -44,6 +44,14 @@ def test_files_secrets_terminals_services_and_exports(dsh, elsewhere, kind):
     assert os.listdir(dsh.home / "store/layers") == []
 
 
+def test_a_registry_that_is_a_service(dsh, far, registry):
+    script = f"""
+    served=$(host | service 5000:{registry.host.partition(":")[2]})
+    container | from localhost:5000/library/alpine --registry-service $served | with-exec echo pulled | stdout
+    """
+    assert dsh.output(script, env=far) == "pulled\n"
+
+
 def test_caps_hold_in_docker(dsh, elsewhere):
     env = elsewhere("docker").environment
     forks = dsh.run(f"{ALPINE} | with-exec --pids 2 sh -c 'sleep 60 & sleep 60 & wait' | sync", env=env)

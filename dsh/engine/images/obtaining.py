@@ -10,7 +10,6 @@ from dsh.engine.requests import Image, image_key, not_pulled
 from dsh.engine.store import key_of
 from dsh.hints import Any
 from dsh.schema.cancellation import Cancellation
-from dsh.schema.errors import DshError
 from dsh.schema.events import Activity
 
 
@@ -36,8 +35,6 @@ def pull(
         engine.caretaker.drop_damaged(key)
     if policy == "never" and not via and not engine.far:
         raise not_pulled(reference)
-    if via and engine.far:
-        raise DshError("`from --registry-service` needs the local engine", "Name a registry that the worker can reach.")
     parameters = {"reference": reference, "platform": platform, "mirror": mirror, "logins": logins, "reuse": reuse}
     return Image.from_data(
         engine.peer().call(

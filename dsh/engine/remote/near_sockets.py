@@ -12,6 +12,11 @@ from dsh.schema.errors import Refused
 _FOREVER = 1e9
 
 
+def tcp_target(address: str) -> tuple[str, int, str]:
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port), "TCP"
+
+
 class NearSockets:
     def __init__(self) -> None:
         self._permitted: set[tuple[object, ...]] = set()
@@ -21,6 +26,8 @@ class NearSockets:
             self._permitted |= {(parameters["host"], each[2], each[3]) for each in parameters["forwards"]}
         elif method == "tunnel":
             self._permitted |= {tuple(each) for each in parameters["forwards"]}
+        elif method == "pull" and parameters["via"]:
+            self._permitted.add(tcp_target(parameters["via"]))
         elif isinstance(parameters, dict) and "run" in parameters:
             self._permitted |= {(mount.name,) for mount in parameters["run"].mounts if mount.kind == "socket"}
 

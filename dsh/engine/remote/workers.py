@@ -99,7 +99,7 @@ class Workers:
                     on_message(message)
         except DshError as error:
             raise self.explained(error) from None
-        if method == "pull":
+        if method == "pull" and not parameters["via"]:  # a service may be gone when another worker wants it
             layer = Image.from_data(channel.result).root.base
             self._pulls[layer] = parameters | {"reference": channel.result[0], "reuse": True}
             self._origins[layer] = layer

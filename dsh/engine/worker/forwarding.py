@@ -6,14 +6,15 @@ A forward is `[address, frontend, backend, protocol]`. Both jobs send `ready`, w
 from __future__ import annotations
 
 import socket
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 from dsh.engine.network.relays import KINDS, Relay, connect_on_host, connected, listen_on_host
 from dsh.engine.network.seats import Occupant
+from dsh.engine.remote.near_sockets import tcp_target
 from dsh.engine.remote.sockets import far_socket, serve_socket
-from dsh.engine.wire import Channel
+from dsh.engine.wire import Channel, Peer
 from dsh.engine.worker.workshop import Workshop
 from dsh.hints import Any
 from dsh.schema.errors import DshError
@@ -55,6 +56,17 @@ def open_tunnel(workshop: Workshop, parameters: Mapping[str, Any], channel: Chan
         connect = partial(_connect_to_service, workshop, parameters["key"])
         channel.send("ready", listen_on_host(parameters["forwards"], connect, cleanup))
         channel.cancellation.sleep(_FOREVER)
+
+
+@contextmanager
+def brought_near(client: Peer, address: str) -> Iterator[str]:
+    """An address on this loopback that leads to one on the client's."""
+
+    def connect(*_: object) -> socket.socket:
+        return far_socket(client, "connect", tcp_target(address), KINDS["TCP"])
+
+    with ExitStack() as cleanup:
+        yield f"127.0.0.1:{listen_on_host([('127.0.0.1', 0, 0, 'TCP')], connect, cleanup)[0]}"
 
 
 def dial(workshop: Workshop, target: list[Any], channel: Channel) -> None:

@@ -45,7 +45,12 @@ def pull_image(workshop: Workshop, parameters: Mapping[str, Any], channel: Chann
             return known
         if parameters["never"] and not parameters["via"]:
             raise not_pulled(str(reference))
-        with closing(RegistryClient(credentials, mirror or None, parameters["via"])) as client:
+        with ExitStack() as cleanup:
+            if (via := parameters["via"]) and workshop.client is not None:
+                from dsh.engine.worker.forwarding import brought_near
+
+                via = cleanup.enter_context(brought_near(workshop.client, via))
+            client = cleanup.enter_context(closing(RegistryClient(credentials, mirror or None, via)))
             found = client.resolve(reference, platform, channel.cancellation)
             root = _Pull(workshop, partial(client.download, reference), channel).layers(found.layers)
         pinned = reference._replace(digest=found.digest)
