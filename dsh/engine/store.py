@@ -56,6 +56,10 @@ class Store:
                     "Upgrade dsh, or set DSH_HOME to another folder.",
                 )
             self.lease = Lease(root, lease)
+            if lost := set(_FOLDERS).difference(os.listdir(root)):  # someone has freed space by hand
+                for folder in lost:
+                    os.makedirs(self.path(folder), exist_ok=True)
+                self.put("sound in", DAMAGED)
 
     def _connect(self) -> None:
         self._index = sqlite3.connect(self.path("index.db"), timeout=120, isolation_level=None, check_same_thread=False)

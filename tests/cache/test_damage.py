@@ -4,6 +4,8 @@ import zlib
 
 import pytest
 
+from tests.support.git_servers import Repository, http_git_server
+
 ALPINE = "container | from alpine"
 MADE = f"{ALPINE} | with-directory /s ./src | with-exec sh -c 'seq 30000 | tee /made; rm /etc/group; cat /s/small >&2'"
 CHECK = f"""{MADE} | stdout; {MADE} | stderr; {MADE} | file /made | contents; {MADE} | file /s/large | contents
@@ -96,3 +98,27 @@ def test_a_pin_that_has_lost_files_is_named(dsh, store):
     pin = dsh.output("file a precious | pin").strip()
     store.sql("UPDATE blobs SET data = 'x'")
     assert f"pin {pin} has lost files" in dsh("cache", "verify").stdout
+
+
+@pytest.mark.parametrize("folder", ["layers", "blobs", "volumes", "scratch"])
+def test_a_folder_that_was_deleted_by_hand_comes_back(dsh, built, folder):
+    shutil.rmtree(built.folder / folder)
+    assert dsh.output(f"{CHECK}\n{ALPINE} | with-mounted-cache /c c | with-exec true | stdout") == RIGHT
+
+
+@pytest.mark.parametrize("kind", ["commit", "blob", "HEAD"])
+def test_a_repository_that_lost_a_file_is_fetched_again(dsh, store, tmp_path, kind):
+    app = Repository(tmp_path / "app").commit({"README": "hello"})
+    name = app.git("rev-parse", "HEAD:README" if kind == "blob" else "HEAD")
+
+    def damage():
+        os.truncate(next(store.folder.glob("git/*/HEAD" if kind == "HEAD" else f"git/*/objects/*/{name[2:]}")), 0)
+
+    with http_git_server(tmp_path) as server:
+        read = f"git {server.url}/app | head | tree {{}} | file README | contents"
+        assert dsh.output(read.format("")) == "hello" and store.report("verify")["problems"] == []
+        damage()
+        assert dsh.output(read.format("--discard-git-dir")) == "hello"
+        damage()
+        assert "repository" in dsh("cache", "verify").stdout and not any(store.folder.glob("git/*"))
+        assert dsh.output(read.format("--depth 0")) == "hello"

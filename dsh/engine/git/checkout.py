@@ -8,6 +8,7 @@ import re
 from dsh.engine.client import Engine
 from dsh.engine.files.entries import Entry
 from dsh.engine.files.selection import Selection
+from dsh.engine.git.damage import mending
 from dsh.engine.git.program import Git, GitFailed
 from dsh.engine.git.sources import Source
 from dsh.engine.scratch import remove
@@ -35,8 +36,13 @@ def snapshot_of(engine: Engine, git: Git, source: Source, wanted: Wanted) -> tup
     if known := engine.recall(key):
         return Entry(*known), True
     folder = engine.scratch.new_path()
-    try:
+
+    def check_out() -> None:
+        remove(folder)
         _check_out(git, source, wanted, folder, level=0)
+
+    try:
+        mending(check_out)
         root = engine.host_reader(git.cancellation).directory(folder, Selection(), remember=False)
     except GitFailed as error:
         error.hint = error.hint or "Check that the repository is whole, with `git fsck`."
@@ -52,6 +58,16 @@ def find_commit(git: Git, source: Source, folder: str, commit: str) -> str:
     if found is None:
         raise DshError(f"{source.url or 'the repository'} has no commit {commit}", "Check the id, and push it first.")
     return found
+
+
+def fetch_history(git: Git, source: Source, commit: str) -> tuple[str, str]:
+    """The folder that has it, and the commit's full id."""
+
+    def fetch() -> tuple[str, str]:
+        with source.holding(git, commit, depth=0) as folder:
+            return folder, find_commit(git, source, folder, commit)
+
+    return mending(fetch)
 
 
 def _check_out(git: Git, source: Source, wanted: Wanted, folder: str, level: int) -> None:

@@ -7,13 +7,13 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
-from dsh.engine.git import urls
+from dsh.engine.git import damage, urls
 from dsh.engine.git.program import Git, GitFailed
 from dsh.engine.git.sources import FULL_ID, Refs, Source
 from dsh.engine.git.urls import GitUrl
 from dsh.engine.locks import Locks
 from dsh.engine.store import Store, key_of
-from dsh.schema.errors import DshError
+from dsh.schema.errors import Cancelled, DshError
 
 # Gives a git that can reach the server, and the URL to give it.
 Connect = Callable[[Git], AbstractContextManager[tuple[Git, str]]]
@@ -60,15 +60,25 @@ class Remote(Source):
         folder, self._store.grows_unseen = self._store.path("git", self.key), True
         with Locks(self._store).hold(f"git {self.key}", git.cancellation):
             self._store.hold(self.key)
-            if not os.path.exists(f"{folder}/objects"):
+            if is_new := not os.path.exists(f"{folder}/objects"):
+                damage.drop(folder)
                 whole = re.fullmatch(FULL_ID, commit)
                 git.create(folder, commit if whole else next(iter(self.refs(git).objects.values()), ""), bare=True)
                 with open(f"{folder}/label", "w", errors="replace") as label:
                     label.write(self.url)
             os.utime(folder)  # for pruning, least recently used first
             _forget_locks(folder)
-            self._fill(git, folder, commit, depth, tags)
-            yield folder
+            try:
+                self._fill(git, folder, commit, depth, tags)
+                yield folder
+            except Cancelled:
+                raise
+            except DshError as error:
+                is_servers = error.message.startswith("cannot fetch") and not re.search(damage.SIGNS, error.detail)
+                if is_new or is_servers or not damage.is_damaged(git, folder):
+                    raise
+                damage.drop(folder)
+                raise damage.Dropped(f"the cache of {self.url} was damaged", "Run dsh again.") from error
 
     def submodule(self, git: Git, name: str, path: str, url: str) -> Source:
         if url.startswith(("./", "../")):

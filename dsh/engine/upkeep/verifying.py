@@ -13,6 +13,8 @@ from contextlib import suppress
 from dsh.engine.files.blobs import CHUNK, NOTHING
 from dsh.engine.files.entries import DIRECTORY, FIFO, FILE, HOST, SYMLINK, Entry
 from dsh.engine.files.trees import EMPTY, Trees
+from dsh.engine.ids import find_program
+from dsh.engine.locks import Locks
 from dsh.engine.scratch import remove
 from dsh.engine.store import Store
 from dsh.engine.upkeep.graph import is_tree, names_in, tree_children
@@ -46,6 +48,7 @@ class Verification:
                 raise DshError(message, "Delete that folder; it holds a cache.", detail=verdict)
             self._check_rows("SELECT digest FROM blobs WHERE data IS NOT NULL", "blobs", "digest", "data")
             self._check_rows("SELECT id FROM trees", "trees", "id", "entries")
+            self._check_repositories()
         self._check_blob_files()
         self._check_layers()
         if self._lost or not self._since:
@@ -61,6 +64,22 @@ class Verification:
                 is_sound = digest.startswith(name[64:] or name)
             if not is_sound:
                 self._lose(name, f"{'folder listing' if table == 'trees' else 'blob'} {name[:12]} is damaged")
+
+    def _check_repositories(self) -> None:
+        from dsh.engine.git import damage
+        from dsh.engine.git.program import Git
+
+        git = Git.isolated(os.environ, self._cancellation)
+        for name in os.listdir(top) if os.path.isdir(top := self._store.path("git")) else ():
+            self._count()
+            with Locks(self._store).hold(f"git {name}", self._cancellation):
+                if (
+                    find_program("git")
+                    and os.path.exists(f"{top}/{name}/objects")
+                    and damage.is_damaged(git, f"{top}/{name}")
+                ):
+                    damage.drop(f"{top}/{name}")
+                    self.problems.append(f"repository {name[:12]} is damaged")
 
     def _check_blob_files(self) -> None:
         listed = {name for (name,) in self._store.rows("SELECT digest FROM blobs WHERE data IS NULL")}

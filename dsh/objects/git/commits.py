@@ -10,7 +10,7 @@ from dsh.engine.files.entries import DIRECTORY, FILE, Entry, Snapshot
 from dsh.engine.files.paths import lookup, split, walk
 from dsh.engine.files.selection import Selection
 from dsh.engine.files.trees import EMPTY, Trees
-from dsh.engine.git.checkout import Wanted, find_commit, snapshot_of
+from dsh.engine.git.checkout import Wanted, fetch_history, snapshot_of
 from dsh.engine.git.local import Local
 from dsh.objects.changeset.state import Changeset
 from dsh.objects.directory.state import Directory
@@ -53,10 +53,9 @@ def common_ancestor(self: GitRef, ctx: Context, other: GitRef) -> GitRef:
     other: A ref of this repository or of a fork.
     """
     git = git_for(ctx)
-    with other.source.holding(git, other.commit, depth=0) as theirs:
-        find_commit(git, other.source, theirs, other.commit)
+    fetch_history(git, self.source, self.commit)
+    theirs = fetch_history(git, other.source, other.commit)[0]
     with self.source.holding(git, self.commit, depth=0) as ours:
-        find_commit(git, self.source, ours, self.commit)
         borrowed = '"' + os.path.join(theirs, "objects").replace("\\", "\\\\").replace('"', '\\"') + '"'
         both = git._replace(environment={**git.environment, "GIT_ALTERNATE_OBJECT_DIRECTORIES": borrowed})
         found = both.attempt(ours, "merge-base", self.commit, other.commit)

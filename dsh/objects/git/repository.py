@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from dsh.engine.client import Engine
 from dsh.engine.git import urls
-from dsh.engine.git.checkout import find_commit
+from dsh.engine.git.checkout import fetch_history
 from dsh.engine.git.local import Local
 from dsh.engine.git.program import Git
 from dsh.engine.git.sources import FULL_ID, Source
@@ -226,8 +226,7 @@ def commit(self: GitRepository, ctx: Context, id: str) -> GitRef:
     if not re.fullmatch("[0-9a-f]{4,64}", id := id.strip().lower()):
         raise DshError(f"{id[:100]!r} is not a commit's id", "For a name, use `ref`.")
     if not re.fullmatch(FULL_ID, id):
-        with self.source.holding(git_for(ctx), id, depth=0) as folder:
-            id = find_commit(git_for(ctx), self.source, folder, id)
+        id = fetch_history(git_for(ctx), self.source, id)[1]
     return GitRef(self.source, id, id)
 
 
