@@ -237,3 +237,24 @@ def test_without_linuxs_calls_docker_is_chosen_and_works(dsh, elsewhere):
     done = subprocess.run(command, cwd=dsh.folder, env=env, capture_output=True, text=True)
     assert done.stdout == "*** 14\n42\nPONG\n", done.stderr
     assert done.stderr == "Using --engine docker://, since containers need Linux.\n"
+
+
+WITHOUT_NAMESPACES = """
+import os, sys
+from dsh.engine.sandbox import linux, seccomp
+linux.prctl(linux.SET_NO_NEW_PRIVILEGES, 1)
+linux.set_filter(seccomp.program(deny=True, pretend=False))
+linux.set_capabilities(linux.capabilities() & ~(1 << 21))
+os.execv(sys.executable, [sys.executable, "-m", "dsh", *sys.argv[1:]])
+"""
+
+
+def test_in_a_container_without_privileges_docker_is_chosen(dsh, elsewhere):
+    command = [sys.executable, "-c", WITHOUT_NAMESPACES, "-q", "-c", f"{ALPINE} | with-exec echo ran | stdout"]
+    docker = elsewhere("docker")
+    env = {**dsh.env, **docker.env, "DSH_ENGINE_OPTIONS": docker.url.partition("?")[2]}
+    done = subprocess.run(command, cwd=dsh.folder, env=env, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == (
+        "ran\n",
+        "Using --engine docker://, since user namespaces are forbidden here.\n",
+    )

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
-from dsh.engine.ids import find_program
+from dsh.engine.ids import expected_mapping, find_program
 
 _SIGNS = {
     "user/max_user_namespaces": b"0\n",
@@ -25,22 +25,28 @@ with open("/proc/self/uid_map", "w") as table:
 
 def automatic_engine(environ: Mapping[str, str]) -> tuple[str, str]:
     """Its URL and the reason for it; both are empty where containers can run here, or nothing else is at hand."""
-    if sys.platform == "linux" and not _forbids_user_namespaces():
+    if sys.platform == "linux" and not _may_forbid_namespaces():
         return "", ""
     reason = "user namespaces are forbidden here" if sys.platform == "linux" else "containers need Linux"
-    if find_program("docker"):
-        return "docker://", reason
-    if find_program("podman") and (sys.platform != "linux" or environ.get("CONTAINER_HOST")):
-        return "podman://", reason
-    return "", ""
+    has_podman = find_program("podman") and (sys.platform != "linux" or environ.get("CONTAINER_HOST"))
+    url = "docker://" if find_program("docker") else "podman://" if has_podman else ""
+    return (url, reason) if url and (sys.platform != "linux" or not _can_make_namespaces()) else ("", "")
 
 
-def _forbids_user_namespaces() -> bool:
-    """The settings are cheap to read. Only a try tells whether this Python is exempt from them."""
+def _may_forbid_namespaces() -> bool:
+    """The signs are cheap to read. A filter of system calls is that of a container, as in many a CI job."""
+    with suppress(OSError), open("/proc/self/status", "rb") as status:
+        if b"\nSeccomp:\t2" in status.read():
+            return expected_mapping().kind != "root"
     for name, sign in _SIGNS.items() if os.geteuid() else ():
         with suppress(OSError), open(f"/proc/sys/{name}", "rb") as setting:
             if setting.read() == sign:
-                import subprocess
-
-                return subprocess.run([sys.executable, "-I", "-S", "-c", _PROBE], capture_output=True).returncode != 0
+                return True
     return False
+
+
+def _can_make_namespaces() -> bool:
+    """Only a try tells whether this Python is exempt."""
+    import subprocess
+
+    return subprocess.run([sys.executable, "-I", "-S", "-c", _PROBE], capture_output=True).returncode == 0
