@@ -11,7 +11,6 @@ import itertools
 import json
 import os
 import random
-import shutil
 import statistics
 import sys
 import time
@@ -79,6 +78,10 @@ def rows(dsh: Dsh, registry: Registry, docker: Tool, podman: Tool, buildah: Tool
     }
     one = "container | from alpine | with-exec true | stdout"
     yield Row("one uncached exec", 0.6, {"dsh": ours(one, "--no-cache"), **runs})
+    inline = [Path(sys.executable).with_name("dsh"), "-q", "--network", "host", "--no-cache", "-c", one]
+    yield Row(
+        "the same, given with -c", None, {"dsh": lambda: milliseconds(inline, env=dsh.env, cwd=dsh.folder), **runs}
+    )
     cold = ours(one, "--no-cache", before=lambda: dsh.output("true"))
     yield Row("the same, with no worker started ahead", None, {"dsh": cold, **runs})
     yield Row(
@@ -113,13 +116,13 @@ def rows(dsh: Dsh, registry: Registry, docker: Tool, podman: Tool, buildah: Tool
     def forget(clear: Callable[[], object]) -> Callable[[], object]:
         return lambda: (clear(), os.sync())
 
-    empty = forget(lambda: shutil.rmtree(home, ignore_errors=True))
+    empty = forget(lambda: dsh("cache", "prune", env={"DSH_HOME": str(home)}))
     pulls = {
         "dsh": ours(f"container | from {image}", before=empty, DSH_HOME=str(home)),
         "docker": peer(docker, "pull", image, before=forget(lambda: docker("rmi", image))),
         "podman": peer(podman, "pull", image, before=forget(lambda: podman("rmi", image))),
     }
-    yield Row("pull and unpack an 80 MB image", 0.6, pulls, rounds=3)
+    yield Row("pull and unpack an 80 MB image", 0.6, pulls, rounds=5)
 
 
 def measure(row: Row) -> None:
