@@ -331,7 +331,7 @@ class Container(Object):
     def with_default_terminal_cmd(self, args: Sequence[str], *, insecure_root_capabilities: builtins.bool | None = ...) -> Container:
         """Set what `terminal` runs."""
     def with_directory(self, path: str, source: Directory, *, exclude: Sequence[str] | None = ..., include: Sequence[str] | None = ..., gitignore: builtins.bool | None = ..., owner: str | None = ..., expand: builtins.bool | None = ..., permissions: builtins.int | None = ...) -> Container:
-        """Copy a Directory's content to a path, merging with what is there."""
+        """Copy a Directory's content to a path, merging with what is there. A mount below the path hides its part."""
     def with_docker_healthcheck(self, args: Sequence[str], *, shell: builtins.bool | None = ..., interval: str | None = ..., timeout: str | None = ..., start_period: str | None = ..., start_interval: str | None = ..., retries: builtins.int | None = ...) -> Container:
         """Set the command that tells whether it is healthy."""
     def with_entrypoint(self, args: Sequence[str], *, keep_default_args: builtins.bool | None = ...) -> Container:

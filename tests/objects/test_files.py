@@ -223,3 +223,22 @@ def test_a_dot_is_a_directory_even_before_it_exists(dsh):
 def test_export_keeps_the_times_that_were_set_on_folders(dsh):
     dsh.output("directory | with-new-file d/e/f x | with-timestamps 86400 | export out")
     assert {path.stat().st_mtime for path in (dsh.folder / "out").rglob("*")} == {86400}
+
+
+def test_a_mount_below_a_copied_directory_hides_its_part(dsh):
+    for name in ("main.js", "node_modules/stale", ".npmrc", "fixtures/theirs"):
+        dsh.write(f"src/{name}", "copied")
+    script = """
+    app=$(container | from alpine | with-workdir /app | with-mounted-cache node_modules deps |
+      with-mounted-secret .npmrc $(set-secret npm 12345678) | with-mounted-directory fixtures $(directory) |
+      with-directory . src | with-exec sh -c 'find . -type f | sort; wc -c < .npmrc')
+    $app | stdout; $app | mounts; $app | without-mount node_modules | file node_modules/stale | contents
+    """
+    mounts = ["/app/node_modules", "/app/.npmrc", "/app/fixtures"]
+    assert dsh.output(script).split() == ["./.npmrc", "./main.js", "8", *mounts, "copied"]
+
+
+@pytest.mark.parametrize("obstacle", ["with-symlink /etc a/b", "with-new-file a/b ''", "with-new-file a ''"])
+def test_a_copy_puts_nothing_in_a_mounts_way(failure, obstacle):
+    script = f"container | with-mounted-cache /app/a/b c | with-directory /app $(directory | {obstacle})"
+    assert "in the way of the mount at /app/a/b" in failure(script)

@@ -49,6 +49,15 @@ class ContainerEditor(FileEditor):
                 root = edits.put(self.trees, root, split(mount.path), self._shown(mount))
         return self._container.root._replace(root=root)
 
+    def check_room_for(self, mount: Mount) -> None:
+        """For one that this editor was not given: a link or a file must not have come to stand in its way."""
+        parts = split(mount.path)
+        for depth in range(1, len(parts) + 1):
+            wanted = self._shown(mount).kind if depth == len(parts) else DIRECTORY
+            if (entry := lookup(self.trees, self.root, parts[:depth])) is not None and entry.kind != wanted:
+                message = f"{join(parts[:depth])} would be in the way of the mount at {mount.path}"
+                raise DshError(message, "Leave it out with --exclude.")
+
     def container(self) -> Container:
         """Take the edited tree apart again."""
         root, changed = self.root, {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dsh.engine.files.entries import FILE
+from dsh.engine.files.paths import join
 from dsh.engine.files.selection import Selection
 from dsh.objects import file_editor
 from dsh.objects.container.editor import ContainerEditor
@@ -88,11 +89,17 @@ def with_directory(
     expand: bool = False,
     permissions: Permissions | None = None,
 ) -> Container:
-    """Copy a Directory's content to a path, merging with what is there."""
-    editor = ContainerEditor(ctx, self)
-    selection = Selection.of(include, exclude, gitignore)
-    editor.add_directory(self.expanded(path, expand), source.root, selection, permissions, owner)
-    return editor.container()
+    """Copy a Directory's content to a path, merging with what is there. A mount below the path hides its part."""
+    path = self.expanded(path, expand)
+    inside = join(ContainerEditor(ctx, self).locate(path).parts).rstrip("/") + "/"
+    below = [mount for mount in self.mounts if mount.path.startswith(inside) and not mount.hidden]
+    editor = ContainerEditor(ctx, self._replace(mounts=tuple(each for each in self.mounts if each not in below)))
+    editor.add_directory(path, source.root, Selection.of(include, exclude, gitignore), permissions, owner)
+    for mount in below:
+        editor.check_room_for(mount)
+    copied = editor.container()
+    edited = {mount.path: mount for mount in (*copied.mounts, *below)}
+    return copied._replace(mounts=tuple(edited[mount.path] for mount in self.mounts if mount.path in edited))
 
 
 @function(example=f"{_SAMPLE} | with-symlink /w/a.txt /b | file /b | contents", output="hi")
