@@ -10,6 +10,7 @@ import pytest
 from dsh.engine.remote.content import checked_tree
 from dsh.schema.errors import DshError
 from tests.support.loopback import Response, loopback_server
+from tests.support.registry import running_registry
 
 SESSIONS = Path(__file__).parents[2] / "examples/sessions"
 ALPINE = "container | from alpine"
@@ -108,3 +109,9 @@ def test_an_image_is_never_replaced_by_a_cache(dsh, cache):
 def test_a_bad_address_is_refused_before_anything_runs(dsh, cache):
     result = dsh.run("_echo ran", "--cache-to", f"type=registry,ref={cache},mode=max")
     assert (result.status, result.stdout) == (2, "") and f"--cache-to {cache}\n" in result.stderr
+
+
+def test_a_cache_that_wants_a_login_names_the_one_that_counts(dsh, tmp_path):
+    with running_registry(tmp_path, login=True) as private:
+        result = dsh.run(f"{ALPINE} | with-exec true | sync", "--cache-to", f"{private.host}/cache")
+    assert result.status == 1 and result.stderr.endswith(f"hint: Log in with `docker login {private.host}`.\n")
