@@ -91,7 +91,7 @@ def convert(ctx: Context, value: Value, wanted: str) -> Value:
         return value
     if value is None or isinstance(value, Record | list):
         message = f"expected {with_article(wanted)}, but got {with_article(type_of(value))}"
-        raise DshError(message, _way_to(ctx.registry, value, wanted))
+        raise DshError(message, way_to(ctx.registry, type_of(value), wanted))
     text = scalar_text(value)
     if wanted == STRING:
         return text if isinstance(text, Revealed) else str(text)
@@ -103,10 +103,10 @@ def convert(ctx: Context, value: Value, wanted: str) -> Value:
     raise DshError(f"expected {with_article(wanted)}, but got text", "Pass one as $variable or $(pipeline).")
 
 
-def _way_to(registry: Registry, value: Value, wanted: str) -> str:
-    if not isinstance(value, Record) or not registry.is_object(wanted):
+def way_to(registry: Registry, given: str, wanted: str) -> str:
+    if not registry.is_object(given) or not registry.is_object(wanted):
         return ""
-    ways = [f"`{name}`" for name, function in registry.functions(value.type).items() if function.returns == wanted]
+    ways = [f"`{name}`" for name, function in registry.functions(given).items() if function.returns == wanted]
     return f"Pipe it to {' or '.join(sorted(ways))}." if 0 < len(ways) <= 3 else ""
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from dsh.schema.declare import Function, Parameter
 from dsh.schema.errors import DshError, nearest
-from dsh.schema.records import flatten
+from dsh.schema.records import Record, flatten
 from dsh.schema.values import ANY, BOOLEAN, Value, element_type
 from dsh.shell.expansion.fields import Field, Piece, spread
 from dsh.shell.text import word_text
@@ -49,12 +49,19 @@ def _bind(function: Function, fields: Sequence[Field], more_follow: bool) -> dic
         elif parameter.type == BOOLEAN:
             given[parameter.name] = True
         elif pending:
-            _give(given, parameter, pending.popleft())
+            _give(given, parameter, first := pending.popleft())
+            # The objects of "${array[@]}" are words of their own, yet all belong to a list flag before them.
+            while element_type(parameter.type) and pending and _is_further_object(pending[0], first):
+                _give(given, parameter, pending.popleft())
         elif not more_follow:
             hint = f"Write --{parameter.name} {parameter.type}."
             raise DshError(f"`--{parameter.name}` needs a value", hint, span=field.span)
     _bind_positionals(function, positionals, given)
     return given
+
+
+def _is_further_object(field: Field, first: Field) -> bool:
+    return field.span == first.span and isinstance(first.value, Record) and isinstance(field.value, Record)
 
 
 def _flag_named_by(function: Function, field: Field, *, in_list: bool) -> Parameter | None:

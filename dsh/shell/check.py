@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from dsh.hints import NamedTuple
-from dsh.schema.convert import accepts, read_scalar
+from dsh.schema.convert import accepts, read_scalar, way_to
 from dsh.schema.declare import Function
 from dsh.schema.errors import DshError
 from dsh.schema.records import flatten
@@ -281,7 +281,7 @@ class Checker:
             given = str(element) if isinstance(element, _Typed) else "String"
             if not accepts(self._registry, given, wanted):
                 got = with_article(given) if isinstance(element, _Typed) else "text"
-                raise DshError(f"expected {with_article(wanted)}, but got {got}")
+                raise DshError(f"expected {with_article(wanted)}, but got {got}", way_to(self._registry, given, wanted))
             if type(element) is str:
                 read_scalar(self._registry, element, element_type(wanted) or wanted)
 

@@ -119,5 +119,10 @@ def test_check_finds_a_misused_builtin(dsh, line):
     assert "s.dsh:1:1: " in checked.stdout and "Usage: " in checked.stdout
 
 
+def test_check_says_how_to_get_the_wanted_type(dsh):
+    script = dsh.write("s.dsh", "container | with-service-binding db $(container)")
+    assert "Pipe it to `as-service`." in dsh("check", script).stdout
+
+
 def test_errtrace_runs_the_trap_inside_functions(dsh):
     assert dsh.run("set -Eeuo pipefail; trap '.echo caught' ERR; f() { false; }; f").stdout == "caught\n"

@@ -37,6 +37,7 @@ PRINTS = [
     ("box | with-pair -- --name -- | show", "[--name=--]"),
     ("box | with-options --tags a --tags=b,c --tidy=false | show", "[a][b][c][untidy]"),
     ("""box | with-options --tags '"a,b","c""d"' | show""", '[a,b][c"d]'),
+    ('for n in a b; do all+=($(box --label $n)); done; box | with-options --boxes "${all[@]}" | show', "[a][b]"),
     ("a=$(box --label a); box | with-options --boxes $a,$a | with-boxes h $a $a | show", "[a][a][h][a][a]"),
     ("box | with-exec a,b 'c d' '' | with-exec e,f | show", "[a,b][c d][][e][f]"),
     ("box | with-exec ls -l --all --expand | show", "[ls][-l][--all][+expand]"),
