@@ -11,7 +11,7 @@ import os
 import posixpath
 import tarfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from dsh.engine.files.edits import transform
 from dsh.engine.files.entries import DIRECTORY, FIFO, FILE, LINKED, SYMLINK, Entry, link_flags, pack_xattrs
@@ -19,6 +19,7 @@ from dsh.engine.files.paths import Parts, PathError, Place, resolve
 from dsh.engine.files.trees import EMPTY, Trees
 from dsh.engine.images.compression import compression_of, damage_errors, decompressing
 from dsh.engine.images.tar_stream import members
+from dsh.engine.worker.blank_files import BlankFiles
 from dsh.hints import BinaryIO
 from dsh.schema.cancellation import Cancellation
 from dsh.schema.errors import DshError
@@ -70,7 +71,7 @@ class Unpacker:
         self._root = _Folder(trees, below)
         self._own_groups: set[int] = set()  # the flags of hard links that this layer made
         self._regrouped: dict[Entry, Entry] = {}  # lower layers' hard links that this one adds to
-        self._staging, self._cancellation = staging, cancellation
+        self._blanks, self._cancellation = BlankFiles(staging), cancellation
         self._last: tuple[str, _Folder] | None = None
         self._devices: set[str] = set()
         self.staged: dict[str, str] = {}
@@ -79,7 +80,7 @@ class Unpacker:
         compression = compression_of(blob.read(4))
         blob.seek(0)
         try:
-            with decompressing(blob, compression, ahead=True) as stream:
+            with closing(self._blanks), decompressing(blob, compression, ahead=True) as stream:
                 return self.apply_stream(stream)
         except _DAMAGE as error:
             if str(error) == "empty file":
@@ -177,8 +178,7 @@ class Unpacker:
 
     def _stage(self, chunks: Iterator[bytes]) -> str:
         content = hashlib.sha256()
-        path = f"{self._staging}/{len(self.staged)}"
-        target = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        target = os.open(path := self._blanks.take(), os.O_WRONLY | os.O_CREAT, 0o600)
         try:
             for chunk in chunks:
                 self._cancellation.check()
