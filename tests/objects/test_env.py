@@ -99,4 +99,4 @@ def test_any_value_survives_an_env_file(dsh):
     values = ["a #b", "it's", '"', "x\\n", " lead", "two\nlines", "cr\r", "é"]
     through = 'env-file | with-variable A_V "$v" | namespace A | as-file | as-env-file | get V'
     script = f'for v in "$@"; do {through}; _printf "|"; done'
-    assert dsh("-c", script, *values).stdout == "".join(f"{value}|" for value in values)
+    assert dsh("-c", script, "dsh", *values).stdout == "".join(f"{value}|" for value in values)
