@@ -120,11 +120,9 @@ def _become_worker(
         for place, stream in enumerate(streams):
             os.dup2(stream, place)
         sys.path[:] = paths
-        if environ != os.environ:
-            os.environ.clear()
-            os.environ.update(environ)
-        from dsh.engine.worker.main import main
+        from dsh.engine.worker.main import adopt_environment, main
 
+        adopt_environment(environ)
         main(*arguments)
     finally:
         os._exit(1)

@@ -147,8 +147,8 @@ class Repl:
 
     def _message_in(self, text: str) -> str | None:
         """What a line says to the agent; None if it is for the shell."""
-        if _spaced(text).startswith("> "):
-            return _spaced(text)[2:]
+        if (spaced := _spaced(text)).startswith("> "):
+            return spaced[2:]
         return text if self._shell.prompt_mode and not re.match(r"!|>\s*$|\.[a-z]+(\s|$)", text) else None
 
     def _code_start(self, text: str) -> int | None:

@@ -69,15 +69,11 @@ class Verification:
         from dsh.engine.git import damage
         from dsh.engine.git.program import Git
 
-        git = Git.isolated(os.environ, self._cancellation)
+        git, has_git = Git.isolated(os.environ, self._cancellation), find_program("git")
         for name in os.listdir(top) if os.path.isdir(top := self._store.path("git")) else ():
             self._count()
             with Locks(self._store).hold(f"git {name}", self._cancellation):
-                if (
-                    find_program("git")
-                    and os.path.exists(f"{top}/{name}/objects")
-                    and damage.is_damaged(git, f"{top}/{name}")
-                ):
+                if has_git and os.path.exists(f"{top}/{name}/objects") and damage.is_damaged(git, f"{top}/{name}"):
                     damage.drop(f"{top}/{name}")
                     self.problems.append(f"repository {name[:12]} is damaged")
 

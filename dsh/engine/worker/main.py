@@ -77,10 +77,14 @@ def _wait_to_be_engaged(reading: int) -> tuple[str, str] | None:
     if not size or len(terms) < size:
         return None
     runtime, lease, environ = json.loads(terms)
+    adopt_environment(environ)
+    return runtime, lease
+
+
+def adopt_environment(environ: Mapping[str, str]) -> None:
     if environ != os.environ:
         os.environ.clear()
         os.environ.update(environ)
-    return runtime, lease
 
 
 def _start_launcher(store_root: str) -> tuple[IdMapping, Launcher] | DshError:
